@@ -1,0 +1,1 @@
+"""The steps that turn the typed Python modules into extension modules."""

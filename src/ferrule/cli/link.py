@@ -1,0 +1,96 @@
+"""ferrule-link: the Windows linker, with the flags of link.exe and lld-link."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+from ferrule import __version__
+from ferrule.cli.report import Reporter, print_counts, print_times
+from ferrule.core.arguments import expand_response_files, split_gnu, split_windows
+from ferrule.core.errors import FerruleError
+from ferrule.formats.coff.export_request import parse_number
+from ferrule.linkers.pe.flags import FlagReader, split_flag
+from ferrule.linkers.pe.link import LinkResult, link
+from ferrule.linkers.pe.options import Options
+
+BANNER = f"Ferrule {__version__} (compatible with LLD 22.1.8)"
+HELP = """\
+usage: ferrule-link [flags] objects and libraries...
+
+Links COFF objects into a Windows executable or DLL. It takes the flags of link.exe and lld-link, which start
+with / or - and ignore case. @FILE reads more arguments from a file.
+
+  /OUT:FILE             the output                 /DLL                  make a DLL and its import library
+  /LIBPATH:FOLDER       where to find libraries    /DEF:FILE             read exports from a .def file
+  /DEFAULTLIB:NAME      add a library              /EXPORT:NAME          export a symbol
+  /NODEFAULTLIB[:NAME]  ignore default libraries   /ENTRY:NAME           the entry point
+  /WHOLEARCHIVE[:FILE]  load every member          /INCLUDE:NAME         keep a symbol
+  /DEBUG, /PDB:FILE     write a PDB                /SUBSYSTEM:NAME       CONSOLE, WINDOWS and others
+  /OPT:REF,ICF          strip and fold sections    /MAP[:FILE]           write a map file
+  /Brepro               same inputs, same bytes    /THREADS:N            the output does not depend on it
+  /TIME, /SUMMARY       print times or counts      /VERBOSE              list the files that are loaded
+
+The manual lists them all, in docs/windows-linker.md."""
+REPORTS = ("time", "summary", "verbose")
+
+
+class LinkCommand:
+    """What the two Windows commands share: flags in link.exe's form go in, and a link comes out."""
+
+    def __init__(self, reporter: Reporter) -> None:
+        self.reporter = reporter
+        self.options = Options()
+        self.reader = FlagReader(self.options)
+        self.reports: set[str] = set()
+
+    def apply(self, argument: str) -> None:
+        name = split_flag(argument)[0]
+        if name in REPORTS:
+            self.reports.add(name)
+            return
+        input_count = len(self.options.inputs)
+        self.reader.apply(argument)
+        # The PDB records the flags, but must not differ with those that only concern this run.
+        if name != "threads" and (name == "wholearchive" or len(self.options.inputs) == input_count):
+            self.options.command_line.append(argument)
+
+    def run(self) -> LinkResult:
+        options = self.options
+        if options.time_stamp is None and (epoch := os.environ.get("SOURCE_DATE_EPOCH")):
+            try:
+                options.time_stamp = parse_number(epoch, 32, base=10)
+            except ValueError as error:
+                raise FerruleError(f"SOURCE_DATE_EPOCH: {error}") from error
+        self.reporter.error_limit = options.error_limit
+        self.reporter.verbose = "verbose" in self.reports
+        result = link(options, self.reporter.diagnostics)
+        if "summary" in self.reports:
+            print_counts(result.counts)
+        if "time" in self.reports:
+            print_times(result.seconds)
+        return result
+
+
+def run(arguments: list[str], reporter: Reporter) -> LinkResult | None:
+    if arguments[:2] == ["-flavor", "link"]:  # rustc says this to anything that it takes for lld
+        arguments = arguments[2:]
+    split = split_gnu if "--rsp-quoting=posix" in arguments else split_windows
+    arguments = [word for word in expand_response_files(arguments, split) if word and not word.startswith("--rsp-quoting=")]
+    if any(word == "--help" or split_flag(word)[0] in ("?", "help") for word in arguments):
+        print(HELP)
+        return None
+    if "--version" in arguments:
+        print(BANNER)
+        return None
+    command = LinkCommand(reporter)
+    for argument in arguments:
+        command.apply(argument[1:] if argument.startswith("--") and "color-diagnostics" in argument else argument)
+    if "-lldignoreenv" not in (word.lower().replace("/", "-", 1) for word in arguments):
+        command.options.library_paths += filter(None, os.environ.get("LIB", "").split(";"))
+    return command.run()
+
+
+def main() -> None:
+    reporter = Reporter("ferrule-link")
+    reporter.run_and_exit(lambda: run(sys.argv[1:], reporter))

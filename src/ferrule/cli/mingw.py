@@ -1,0 +1,256 @@
+"""ld.ferrule: the Windows linker, with the flags of MinGW's ld. Each is turned into link.exe's flags."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+from ferrule import __version__
+from ferrule.cli.link import LinkCommand
+from ferrule.cli.report import Reporter
+from ferrule.core.arguments import expand_response_files, split_gnu
+from ferrule.core.errors import FerruleError
+from ferrule.linkers.pe.link import LinkResult
+from ferrule.linkers.pe.options import Input
+from ferrule.linkers.pe.search import FileSearch
+
+BANNER = f"Ferrule {__version__} (compatible with LLD 22.1.8, compatible with GNU linkers)"
+HELP = """\
+usage: ld.ferrule [flags] objects, libraries and a .def file...
+
+Links COFF objects into a Windows executable or DLL. It takes the flags of MinGW's ld. @FILE reads more
+arguments from a file.
+
+  -o FILE                the output                --shared               make a DLL
+  -L FOLDER, -l NAME     find and add a library    --out-implib FILE      write its import library
+  --whole-archive        load every member         --export-all-symbols   the default if nothing is exported
+  -e NAME, -u NAME       entry point; keep symbol  --disable-auto-import  insist on dllimport for data
+  --pdb=[FILE]           write a PDB               -S, -s                 drop DWARF; drop symbols too
+  --gc-sections          strip unused sections     --icf=all|safe         fold identical sections
+  -Map FILE              write a map file          --no-insert-timestamp  same inputs, same bytes
+  --threads=N            does not change output    --Xlink=FLAG           pass on a flag of ferrule-link
+
+The manual lists them all, in docs/windows-linker.md."""
+
+# Flags without a value, and what each stands for.
+SWITCHES = {
+    "allow-multiple-definition": "/force:multiple",
+    "appcontainer": "/appcontainer",
+    "demangle": "/demangle",
+    "no-demangle": "/demangle:no",
+    "enable-auto-import": "/auto-import",
+    "disable-auto-import": "/auto-import:no",
+    "enable-runtime-pseudo-reloc": "/runtime-pseudo-reloc",
+    "enable-runtime-pseudo-reloc-v2": "/runtime-pseudo-reloc",
+    "disable-runtime-pseudo-reloc": "/runtime-pseudo-reloc:no",
+    "dynamicbase": "/dynamicbase",
+    "no-dynamicbase": "/dynamicbase:no",
+    "disable-dynamicbase": "/dynamicbase:no",
+    "high-entropy-va": "/highentropyva",
+    "disable-high-entropy-va": "/highentropyva:no",
+    "nxcompat": "/nxcompat",
+    "disable-nxcompat": "/nxcompat:no",
+    "tsaware": "/tsaware",
+    "disable-tsaware": "/tsaware:no",
+    "no-seh": "/noseh",
+    "disable-no-seh": "/noseh:no",
+    "forceinteg": "/integritycheck",
+    "no-isolation": "/allowisolation:no",
+    "no-bind": "/allowbind:no",
+    "large-address-aware": "/largeaddressaware",
+    "enable-reloc-section": "/fixed:no",
+    "disable-reloc-section": "/fixed",
+    "export-all-symbols": "/export-all-symbols",
+    "exclude-all-symbols": "/exclude-all-symbols",
+    "fatal-warnings": "/wx",
+    "no-fatal-warnings": "/wx:no",
+    "gc-sections": "/opt:ref",
+    "no-gc-sections": "/opt:noref",
+    "shared": "/dll",
+    "dll": "/dll",
+    "Bshareable": "/dll",
+    "no-insert-timestamp": "/timestamp:0",
+    "verbose": "/verbose",
+    "t": "/verbose",
+    "trace": "/verbose",
+}
+VALUES = {
+    "o": "/out:",
+    "output": "/out:",
+    "e": "/entry:",
+    "entry": "/entry:",
+    "u": "/includeoptional:",
+    "undefined": "/includeoptional:",
+    "require-defined": "/include:",
+    "out-implib": "/implib:",
+    "output-def": "/output-def:",
+    "exclude-symbols": "/exclude-symbols:",
+    "image-base": "/base:",
+    "stack": "/stack:",
+    "heap": "/heap:",
+    "file-alignment": "/filealign:",
+    "section-alignment": "/align:",
+    "Map": "/lldmap:",
+    "threads": "/threads:",
+    "error-limit": "/errorlimit:",
+    "Xlink": "",
+}
+STATIC_SEARCH = ("Bstatic", "static", "dn", "non_shared")
+DYNAMIC_SEARCH = ("Bdynamic", "dy", "call_shared")
+VERSION_PARTS = tuple(f"{part}-{kind}-version" for part in ("major", "minor") for kind in ("image", "os", "subsystem"))
+OTHER_VALUES = ("l", "library", "L", "library-path", "m", "pdb", "icf", "subsystem", "sysroot", *VERSION_PARTS)
+# These change nothing: archives are always searched as a group, the rest concerns x86, ELF or code generation.
+SWITCHES_WITHOUT_EFFECT = {
+    *("start-group", "end-group", "(", ")", "as-needed", "no-as-needed", "no-undefined", "pic-executable", "pie"),
+    *("enable-auto-image-base", "disable-auto-image-base", "enable-stdcall-fixup", "disable-stdcall-fixup", "kill-at"),
+    *("sort-common", "full-shutdown", "insert-timestamp", "no-guard-cf", "no-guard-longjmp", "no-fat-lto-objects"),
+    *("no-allow-multiple-definition", "allow-shlib-undefined", "Bsymbolic", "Bsymbolic-functions", "nostdlib"),
+    *("enable-long-section-names", "warn-common", "export-dynamic", "g", "color-diagnostics", "no-color-diagnostics"),
+}
+VALUES_WITHOUT_EFFECT = {"O", "plugin", "plugin-opt", "rpath", "rpath-link", "mllvm", "thinlto-cache-dir", "thinlto-jobs"}
+UNSUPPORTED = {
+    *("delayload", "dependent-load-flag", "dll-search-prefix", "exclude-libs", "functionpadmin", "guard-cf"),
+    *("guard-longjmp", "reproduce", "undefined-glob", "wrap", "r", "relocatable", "T", "script", "defsym"),
+    *("version-script", "add-stdcall-alias"),
+}
+EMULATIONS = {"i386pep": "x64", "i386pe": "x86", "arm64pe": "arm64", "thumb2pe": "arm", "arm64ecpe": "arm64ec"}
+FOLDING = {"all": "/opt:icf", "safe": "/opt:safeicf", "none": "/opt:noicf"}
+TAKE_A_VALUE = {*VALUES, *OTHER_VALUES, *VALUES_WITHOUT_EFFECT}
+DEFAULTS = ("/lldmingw", "/opt:noref,noicf", "/build-id", "/alternatename:__image_base__=__ImageBase")
+
+
+class GnuFlags:
+    def __init__(self, command: LinkCommand) -> None:
+        self.command = command
+        self.settings: dict[str, str] = {}  # the flags whose meaning depends on others
+        self.folders: list[str] = []
+        self.libraries: list[tuple[Input, bool]] = []  # each with whether it must be static
+        self.static = False
+        self.whole_archive = False
+
+    def read(self, arguments: list[str]) -> None:
+        remaining = arguments[::-1]
+        while remaining:
+            argument = remaining.pop()
+            if not argument.startswith("-"):
+                self.add_input(argument)
+                continue
+            name, value = split_gnu_flag(argument)
+            if value is None and name in TAKE_A_VALUE:
+                if not remaining:
+                    raise FerruleError(f"{argument}: it needs a value")
+                value = remaining.pop()
+            try:
+                self.apply(name, value or "")
+            except FerruleError as error:
+                raise FerruleError(f"{argument}: {str(error).partition(': ')[2] or error}") from error
+
+    def add_input(self, path: str) -> None:
+        if path.lower().endswith(".def"):
+            self.command.apply(f"/def:{path}")
+        else:
+            self.command.options.inputs.append(Input(path, whole_archive=self.whole_archive))
+
+    def apply(self, name: str, value: str) -> None:
+        if name in SWITCHES:
+            self.command.apply(SWITCHES[name])
+        elif name in VALUES:
+            self.command.apply(VALUES[name] + value)
+        elif name in ("l", "library"):
+            self.command.options.inputs.append(Input(value, whole_archive=self.whole_archive))
+            self.libraries.append((self.command.options.inputs[-1], self.static))
+        elif name in ("L", "library-path"):
+            self.folders.append(value)
+        elif name in (*STATIC_SEARCH, *DYNAMIC_SEARCH):
+            self.static = name in STATIC_SEARCH
+        elif name in ("whole-archive", "no-whole-archive"):
+            self.whole_archive = name == "whole-archive"
+        elif name in ("m", "icf"):
+            choices, prefix = (EMULATIONS, "/machine:") if name == "m" else (FOLDING, "")
+            if value not in choices:
+                raise FerruleError(f"expected one of {', '.join(choices)}")
+            self.command.apply(prefix + choices[value])
+        elif name in (*OTHER_VALUES, "s", "strip-all", "S", "strip-debug", "build-id"):
+            self.settings[{"s": "strip-all", "S": "strip-debug"}.get(name, name)] = value
+        elif name not in SWITCHES_WITHOUT_EFFECT and name not in VALUES_WITHOUT_EFFECT:
+            raise FerruleError("this flag is not supported" if name in UNSUPPORTED else "unknown flag")
+
+    def finish(self) -> None:
+        options, settings = self.command.options, self.settings
+        sysroot = settings.get("sysroot", "")
+        options.library_paths += [sysroot + folder[1:] if folder.startswith("=") else folder for folder in self.folders]
+        search = FileSearch([])
+        for library, static in self.libraries:
+            library.path = find_library(search, options.library_paths, library.path, static=static)
+        for flag in (*self.debug_flags(), *self.version_flags()):
+            self.command.apply(flag)
+        options.output = options.output or ("a.dll" if options.dll else "a.exe")
+        options.entry = options.entry or (b"DllMainCRTStartup" if options.dll else None)
+
+    def debug_flags(self) -> list[str]:
+        settings = self.settings
+        stripped = "strip-all" in settings or "strip-debug" in settings
+        kinds = ["full"] if "pdb" in settings else []
+        kinds += ["nodwarf"] if stripped else ["dwarf"] if "pdb" not in settings else []
+        kinds += ["symtab"] if "strip-debug" in settings and "strip-all" not in settings else []
+        flags = [f"/debug:{','.join(kinds)}"]
+        flags += [f"/pdb:{settings['pdb']}"] if settings.get("pdb") else []
+        has_build_id = settings.get("build-id", "none" if stripped else "") != "none"
+        return flags if has_build_id else [*flags, "/build-id:no"]
+
+    def version_flags(self) -> list[str]:
+        def version(kind: str, default: str) -> str:
+            major, minor = (self.settings.get(f"{part}-{kind}-version") for part in ("major", "minor"))
+            return f"{major or default}.{minor or 0}" if major or minor else ""
+
+        subsystem, _, number = self.settings.get("subsystem", "default").partition(":")
+        flags = [f"/subsystem:{subsystem},{version('subsystem', '6') or number}"]
+        flags += [f"/osversion:{version('os', '6')}"] if version("os", "6") else []
+        return flags + ([f"/version:{version('image', '0')}"] if version("image", "0") else [])
+
+
+def split_gnu_flag(argument: str) -> tuple[str, str | None]:
+    """A long name may have one dash or two. A one-letter flag's value may follow it directly."""
+    name, equals, value = argument.lstrip("-").partition("=")
+    is_long = name in SWITCHES or name in TAKE_A_VALUE or name in SWITCHES_WITHOUT_EFFECT or name in UNSUPPORTED
+    if is_long or argument.startswith("--") or argument[1:2] not in TAKE_A_VALUE:
+        return name, value if equals else None
+    return argument[1], argument[2:]
+
+
+def find_library(search: FileSearch, folders: list[str], name: str, *, static: bool) -> str:
+    shared_first = [] if static else [f"lib{name}.dll.a", f"{name}.dll.a"]
+    shared_last = [] if static else [f"lib{name}.dll", f"{name}.dll"]
+    candidates = [name[1:]] if name.startswith(":") else [*shared_first, f"lib{name}.a", f"{name}.lib", *shared_last]
+    paths = [os.path.join(folder, candidate) for folder in folders for candidate in candidates]
+    found = next(filter(os.path.isfile, paths), None) or next(filter(None, map(search.in_any_case, paths)), None)
+    if found is None:
+        raise FerruleError(f"cannot find -l{name}")
+    return found
+
+
+def run(arguments: list[str], reporter: Reporter) -> LinkResult | None:
+    if arguments[:2] == ["-flavor", "gnu"]:
+        arguments = arguments[2:]
+    arguments = expand_response_files(arguments, split_gnu)
+    if "--help" in arguments:
+        print(HELP)
+        return None
+    if "-v" in arguments or "--version" in arguments:
+        print(BANNER)
+        if "--version" in arguments:
+            return None
+    command = LinkCommand(reporter)
+    for flag in DEFAULTS:
+        command.apply(flag)
+    flags = GnuFlags(command)
+    flags.read([argument for argument in arguments if argument != "-v"])
+    if "-v" in arguments and not command.options.inputs:
+        return None
+    flags.finish()
+    return command.run()
+
+
+def main() -> None:
+    reporter = Reporter("ld.ferrule")
+    reporter.run_and_exit(lambda: run(sys.argv[1:], reporter))

@@ -1,0 +1,66 @@
+"""How every command prints its outcome and exits."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+from ferrule.core.errors import Diagnostics, FerruleError
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import NoReturn
+
+INTERRUPTED = 130
+
+
+class Reporter:
+    def __init__(self, program: str) -> None:
+        self.program = program
+        self.diagnostics = Diagnostics()
+        self.error_limit = 0  # none
+        self.verbose = False
+
+    def run_and_exit(self, command: Callable[[], object]) -> NoReturn:
+        """The process ends without freeing what the command returns: the system does that much faster."""
+        status, errors = 1, ()
+        try:
+            _result = command()
+            status = 0
+        except FerruleError as error:
+            errors = error.messages
+        except MemoryError:
+            errors = ("out of memory",)
+        except KeyboardInterrupt:
+            status = INTERRUPTED
+        except BrokenPipeError:
+            pass
+        try:
+            self.print_messages(errors)
+            sys.stdout.flush()
+            sys.stderr.flush()
+        except BrokenPipeError:
+            pass
+        os._exit(status)
+
+    def print_messages(self, errors: tuple[str, ...]) -> None:
+        shown = errors[: self.error_limit or None]
+        lines = [*(self.diagnostics.notes if self.verbose else ())]
+        lines += [f"warning: {warning}" for warning in self.diagnostics.warnings]
+        lines += [f"error: {error}" for error in shown]
+        if len(shown) < len(errors):
+            lines.append(f"error: {len(errors) - len(shown)} more errors are not shown; an error limit of 0 shows all")
+        for line in lines:
+            print(f"{self.program}: {line}", file=sys.stderr)
+
+
+def print_times(seconds: dict[str, float]) -> None:
+    total = sum(seconds.values())
+    for name, taken in [*seconds.items(), ("total", total)]:
+        print(f"{name:<26}{taken * 1000:9.1f} ms {taken / total:6.1%}")
+
+
+def print_counts(counts: dict[str, int]) -> None:
+    for name, count in counts.items():
+        print(f"{count:>15,}  {name}")

@@ -1,0 +1,49 @@
+"""The owner of all memory that one piece of work uses.
+
+Nothing is freed until the arena is, so a span never dangles, not even after the table that it came from has
+grown. Every table refers to its arena, and the arena goes when the last of them does.
+"""
+
+import cython
+from cython.cimports.libc.stdint import int64_t
+
+from ferrule.core.host import HUGE_PAGE_SIZE, fresh_memory
+from ferrule.core.numbers import align_up
+from ferrule.core.span import Span, borrow
+
+BLOCK_SIZE = 32 << 20
+LARGEST_SHARED = 1 << 20  # anything larger gets a block of its own, whose untouched end then costs nothing
+CACHE_LINE = 64  # keeps the tables of different threads apart
+
+
+@cython.final
+@cython.cclass
+class Arena:
+    """Threads may share an arena: its methods hold the GIL."""
+
+    held: list[memoryview]
+    block: Span
+    used: int64_t
+
+    def __init__(self) -> None:
+        self.held = []
+
+    @cython.cfunc
+    def hold(self, view: memoryview) -> Span:
+        """Keep someone else's memory alive and unresized, and return its span."""
+        own = memoryview(view)
+        self.held.append(own)
+        return borrow(own)
+
+    @cython.cfunc
+    def allocate(self, size: int64_t) -> Span:
+        """Return zeroed memory."""
+        size = align_up(size, CACHE_LINE)
+        if size > LARGEST_SHARED:
+            return self.hold(fresh_memory(align_up(size, HUGE_PAGE_SIZE)))
+        if size > self.block.size - self.used:
+            block = self.hold(fresh_memory(BLOCK_SIZE))  # may let another thread in, so change nothing before
+            self.block = block
+            self.used = 0
+        self.used += size
+        return Span(self.block.data + (self.used - size), size)

@@ -1,0 +1,95 @@
+"""Input files: getting their bytes, naming them in errors, and noticing when they change under the work."""
+
+from __future__ import annotations
+
+import os
+
+from ferrule.core.errors import FerruleError, FormatError, file_error
+from ferrule.core.host import map_file
+from ferrule.core.mapping import Mapping
+from ferrule.core.span import address_of
+
+SMALLEST_MAPPED = 64 << 10  # reading a smaller file is cheaper than mapping it
+SMALLEST_RELEASED = 64 << 10
+
+
+class Source:
+    """The bytes of a file, or of one member of an archive."""
+
+    def __init__(self, data: memoryview, path: str, member: str = "") -> None:
+        self.data = data
+        self.path = path
+        self.member = member
+
+    def __str__(self) -> str:
+        return f"{self.path}({self.member})" if self.member else self.path
+
+    def explain(self, error: FormatError) -> FerruleError:
+        """Turn a reader's complaint about these bytes into one line for the user."""
+        offset = error.offset if error.address is None else error.address - address_of(self.data)
+        place = f" at offset {offset:#x}:" if offset is not None and 0 <= offset <= len(self.data) else ""
+        return FerruleError(f"{self}:{place} {error.cause}")
+
+    def __enter__(self) -> Source:
+        """Within `with source:`, a FormatError is taken to be about this source."""
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, FormatError):
+            raise self.explain(error) from error
+
+    def release(self, offset: int, size: int) -> None:
+        """Say that a range will probably not be read again, so that it stops counting as the process's memory."""
+        if size >= SMALLEST_RELEASED and isinstance(owner := self.data.obj, Mapping):
+            owner.release(address_of(self.data) + offset, size)
+
+
+def version_of(status: os.stat_result) -> tuple[int, int]:
+    return status.st_size, status.st_mtime_ns
+
+
+class InputFiles:
+    """Opens the inputs of one piece of work, from any thread. No descriptor stays open."""
+
+    def __init__(self) -> None:
+        self.mapped: list[tuple[str, os.stat_result]] = []
+
+    def open(self, path: str, *, whole: bool = True) -> Source:
+        """`whole` says that most of the file will be read."""
+        try:
+            with open(path, "rb", buffering=0) as file:
+                status = os.fstat(file.fileno())
+                large = status.st_size >= SMALLEST_MAPPED
+                mapping = map_file(file.fileno(), status.st_size, whole=whole) if large else None
+                if mapping is None:
+                    return Source(memoryview(file.readall()), path)
+        except OSError as error:
+            raise file_error("open", path, error) from error
+        self.mapped.append((path, status))
+        return Source(memoryview(mapping), path)  # type: ignore[arg-type]
+
+    def check_unchanged(self) -> None:
+        """Raise if a mapped file was rewritten. One that was removed or replaced still has its old bytes here."""
+        for path, before in self.mapped:
+            try:
+                now = os.stat(path)
+            except OSError:
+                continue
+            if os.path.samestat(before, now) and version_of(before) != version_of(now):
+                raise FerruleError(f"{path}: the file changed while it was being read")
+
+
+def read_text(path: str) -> str:
+    """Read a file that a person or a build tool wrote: UTF-8, or UTF-16 if it starts with a byte order mark."""
+    import webencodings
+
+    try:
+        with open(path, "rb") as file:
+            text: str = webencodings.decode(file.read(), webencodings.UTF8, errors="surrogateescape")[0]
+    except OSError as error:
+        raise file_error("open", path, error) from error
+    except UnicodeError as error:
+        raise FerruleError(f"{path}: {error}") from error
+    if "\0" in text:
+        raise FerruleError(f"{path}: not text in UTF-8, nor in UTF-16 with a byte order mark")
+    return text

@@ -1,0 +1,125 @@
+"""Read-only maps of files: the part of `host` that has to be compiled.
+
+Python's mmap will not do, for two reasons. It keeps a descriptor open for each map. And if a mapped file is cut
+short, the next read past its new end raises SIGBUS, which kills the process.
+
+So a handler for that signal puts a page of zeros in place of the lost one. The readers treat those like any other
+damage, and `InputFiles.check_unchanged` then reports the true cause. A signal belongs to the whole process, which
+makes the handler's table of maps the only global state in ferrule.
+"""
+
+import os
+
+import cython
+from cython.cimports.cpython.buffer import PyBuffer_FillInfo
+from cython.cimports.libc.errno import errno
+from cython.cimports.libc.signal import SIGBUS
+from cython.cimports.libc.stdint import int64_t
+from cython.cimports.posix.mman import (
+    MADV_DONTNEED,
+    MAP_ANON,
+    MAP_FAILED,
+    MAP_FIXED,
+    MAP_PRIVATE,
+    PROT_READ,
+    madvise,
+    mmap,
+    munmap,
+)
+from cython.cimports.posix.signal import SA_SIGINFO, sigaction, sigaction_t, siginfo_t
+
+MAX_MAPS = 32768  # Linux allows a process about twice as many, and memory and libraries need some
+RESERVED = -1  # in the table, for a map that is being made; a free slot ends at zero
+
+page_size = cython.declare(int64_t, os.sysconf("SC_PAGE_SIZE"))
+map_starts = cython.declare(int64_t[32768])
+map_ends = cython.declare(int64_t[32768])
+slots_used = cython.declare(int64_t, 0)
+first_free = cython.declare(int64_t, 0)  # no slot below this one is free
+other_handler = cython.declare(sigaction_t)
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def on_bus_error(signal: cython.int, cause: cython.p_void, context: cython.p_void) -> None:
+    address = cython.cast(int64_t, cython.cast(cython.pointer[siginfo_t], cause).si_addr)
+    for slot in range(slots_used):
+        if map_starts[slot] <= address < map_ends[slot]:
+            # Zero all the rest at once, since a map for each page could exhaust the process's maps.
+            page = address & -page_size
+            flags = MAP_PRIVATE | MAP_ANON | MAP_FIXED
+            if mmap(cython.cast(cython.p_void, page), map_ends[slot] - page, PROT_READ, flags, -1, 0) != MAP_FAILED:
+                return
+    # The fault is not ours. It will happen again on return, and go to whoever had the signal before.
+    sigaction(signal, cython.address(other_handler), cython.NULL)
+
+
+@cython.cfunc
+def handle_bus_errors() -> None:
+    action = cython.declare(sigaction_t)
+    sigaction(SIGBUS, cython.NULL, cython.address(action))
+    action.sa_flags = SA_SIGINFO
+    action.sa_sigaction = cython.cast(cython.typeof(action.sa_sigaction), on_bus_error)
+    sigaction(SIGBUS, cython.address(action), cython.address(other_handler))
+
+
+@cython.cfunc
+def take_slot() -> int64_t:
+    global first_free, slots_used
+    if slots_used == 0:
+        handle_bus_errors()
+    while first_free < slots_used and map_ends[first_free]:
+        first_free += 1
+    if first_free == MAX_MAPS:
+        raise OSError("too many mapped files")
+    slots_used = max(slots_used, first_free + 1)
+    map_starts[first_free] = map_ends[first_free] = RESERVED
+    return first_free
+
+
+@cython.cfunc
+@cython.exceptval(check=False)
+def free_slot(slot: int64_t) -> None:
+    global first_free
+    map_ends[slot] = 0
+    first_free = min(first_free, slot)
+
+
+@cython.final
+@cython.cclass
+class Mapping:
+    """A whole file, as an object that `memoryview` accepts. Raises OSError if it cannot be mapped."""
+
+    data: cython.p_void
+    size: int64_t
+    slot: int64_t
+
+    def __init__(self, descriptor: cython.int, size: int64_t, flags: cython.int) -> None:
+        self.slot = take_slot()
+        with cython.nogil:
+            data = mmap(cython.NULL, size, PROT_READ, MAP_PRIVATE | flags, descriptor, 0)
+            failure = errno
+        if data == MAP_FAILED:
+            free_slot(self.slot)
+            raise OSError(failure, os.strerror(failure))
+        self.data = data
+        self.size = size
+        map_starts[self.slot] = cython.cast(int64_t, data)
+        map_ends[self.slot] = map_starts[self.slot] + size
+
+    def __dealloc__(self) -> None:
+        if self.size:
+            free_slot(self.slot)
+            munmap(self.data, self.size)
+
+    def __getbuffer__(self, buffer: cython.pointer[cython.Py_buffer], flags: cython.int) -> None:
+        PyBuffer_FillInfo(buffer, self, self.data, self.size, 1, flags)
+
+    def release(self, address: int64_t, size: int64_t) -> None:
+        """Give back the whole pages in a range. They are read again if they are needed again."""
+        start = (max(address, map_starts[self.slot]) + page_size - 1) & -page_size
+        end = min(address + size, map_ends[self.slot]) & -page_size
+        if start < end:
+            with cython.nogil:
+                madvise(cython.cast(cython.p_void, start), end - start, MADV_DONTNEED)

@@ -1,0 +1,120 @@
+"""Output files that appear whole or not at all.
+
+Each is written under a temporary name beside its final one. Only when all are complete are they renamed, so a
+failure leaves the old files as they were.
+"""
+
+from __future__ import annotations
+
+import errno
+import os
+import stat
+
+from ferrule.core.errors import FerruleError, file_error
+from ferrule.core.host import reserve_space, write_at
+
+RESERVE_AHEAD = 32 << 20
+
+
+class OutputFile:
+    """Threads may write different ranges at once."""
+
+    def __init__(self, path: str, *, executable: bool) -> None:
+        self.path = path
+        self.size = 0
+        self.reserved = 0
+        try:
+            self.is_device = is_device(path)
+            folder = os.environ.get("TMPDIR", "/tmp") if self.is_device else os.path.dirname(path)
+            self.temporary = os.path.join(folder, f".ferrule-{os.urandom(8).hex()}.tmp")
+            self.descriptor = os.open(self.temporary, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o777 if executable else 0o666)
+        except OSError as error:
+            raise file_error("write", path, error) from error
+
+    def grow(self, size: int) -> None:
+        """Set the file's size. One thread at a time may call this."""
+        self.size = size
+        if size > self.reserved:
+            ahead = min(self.reserved, RESERVE_AHEAD)
+            try:
+                reserve_space(self.descriptor, self.reserved, size + ahead - self.reserved)
+            except OSError as error:
+                raise file_error("write", self.path, error) from error
+            self.reserved = size + ahead
+
+    def write_at(self, offset: int, data: bytes | memoryview) -> None:
+        view = memoryview(data)
+        assert offset + len(view) <= self.size, "a write must lie in space that was reserved for it"
+        try:
+            write_at(self.descriptor, offset, view)
+        except OSError as error:
+            raise file_error("write", self.path, error) from error
+
+    def close(self) -> None:
+        descriptor, self.descriptor = self.descriptor, -1
+        try:
+            os.ftruncate(descriptor, self.size)
+        finally:
+            os.close(descriptor)
+
+    def publish(self) -> None:
+        if self.is_device:
+            import shutil
+
+            with open(self.temporary, "rb") as source, open(self.path, "wb") as target:
+                shutil.copyfileobj(source, target)
+        else:
+            os.replace(self.temporary, self.path)
+
+    def discard(self) -> None:
+        if self.descriptor >= 0:
+            os.close(self.descriptor)
+        try:
+            os.unlink(self.temporary)
+        except FileNotFoundError:
+            pass
+
+
+def is_device(path: str) -> bool:
+    """Tell whether a path is something like /dev/null or a pipe, which a rename would destroy."""
+    try:
+        mode = os.stat(path).st_mode
+    except FileNotFoundError:
+        return False
+    if stat.S_ISDIR(mode):
+        raise OSError(errno.EISDIR, os.strerror(errno.EISDIR))
+    return not stat.S_ISREG(mode)
+
+
+class Outputs:
+    """The outputs of one piece of work. Leaving its `with` block removes whatever was not committed."""
+
+    def __init__(self) -> None:
+        self.files: list[OutputFile] = []
+
+    def create(self, path: str, *, executable: bool = False) -> OutputFile:
+        if any(os.path.abspath(path) == os.path.abspath(file.path) and not file.is_device for file in self.files):
+            raise FerruleError(f"cannot write {path}: two outputs have that name")
+        self.files.append(OutputFile(path, executable=executable))
+        return self.files[-1]
+
+    def write(self, path: str, data: bytes | memoryview) -> None:
+        file = self.create(path)
+        file.grow(len(data))
+        file.write_at(0, data)
+
+    def commit(self) -> None:
+        """Put the files in place. The first, which a build tool takes as the sign of success, goes last."""
+        for step in (OutputFile.close, OutputFile.publish):
+            for file in reversed(self.files):
+                try:
+                    step(file)
+                except OSError as error:
+                    raise file_error("write", file.path, error) from error
+
+    def __enter__(self) -> Outputs:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        for file in self.files:
+            file.discard()

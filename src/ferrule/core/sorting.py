@@ -1,0 +1,123 @@
+"""Stable sorting of row numbers: by an integer key first, and then by any rule among the rows whose keys tie."""
+
+import cython
+from cython.cimports.libc.stdint import int64_t
+
+from ferrule.core.columns import Column32, Column64, SpanColumn, clear
+from ferrule.core.numbers import MAX_U32
+from ferrule.core.span import compare
+
+DIGIT_BITS = 11
+DIGIT_MASK = (1 << DIGIT_BITS) - 1
+LONGEST_INSERTION_RUN = 8
+
+
+@cython.cclass
+class TieBreak:
+    """The order of rows with equal keys."""
+
+    @cython.cfunc
+    @cython.nogil
+    def precedes(self, left: int64_t, right: int64_t) -> cython.bint:
+        return False
+
+
+@cython.cclass
+class ByName(TieBreak):
+    names: SpanColumn
+
+    def __init__(self, names: SpanColumn) -> None:
+        self.names = names
+
+    @cython.cfunc
+    @cython.nogil
+    def precedes(self, left: int64_t, right: int64_t) -> cython.bint:
+        return compare(self.names.get(left), self.names.get(right)) < 0
+
+
+def sorted_rows(keys: Column32, tie_break: TieBreak | None = None) -> Column32:
+    """Return the row numbers of a column, in the order of its values."""
+    arena = keys.arena
+    pairs, spare = Column64(arena, keys.size), Column64(arena, keys.size)
+    counts, order = Column32(arena), Column32(arena, keys.size)
+    with cython.nogil:
+        for row in range(keys.size):
+            pairs.set(row, row << 32 | keys.get(row))
+        distribute(pairs, spare, counts, 0)
+        distribute(spare, pairs, counts, DIGIT_BITS)
+        distribute(pairs, spare, counts, 2 * DIGIT_BITS)
+        for row in range(keys.size):
+            order.set(row, spare.get(row) >> 32)
+    if tie_break is not None:
+        with cython.nogil:
+            break_ties(order, spare, counts, tie_break)
+    return order
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def key_of(pair: int64_t) -> int64_t:
+    return pair & MAX_U32
+
+
+@cython.cfunc
+@cython.nogil
+def distribute(source: Column64, target: Column64, counts: Column32, shift: int64_t) -> None:
+    """One round of a radix sort: order the pairs by one digit of their keys."""
+    clear(counts)
+    counts.resize(DIGIT_MASK + 1)
+    for row in range(source.size):
+        counts.add(key_of(source.get(row)) >> shift & DIGIT_MASK, 1)
+    counts.counts_to_starts()
+    for row in range(source.size):
+        pair = source.get(row)
+        target.set(counts.add(key_of(pair) >> shift & DIGIT_MASK, 1), pair)
+
+
+@cython.cfunc
+@cython.nogil
+def break_ties(order: Column32, pairs: Column64, scratch: Column32, tie_break: TieBreak) -> None:
+    start: int64_t = 0
+    for end in range(1, order.size + 1):
+        if end == order.size or key_of(pairs.get(end)) != key_of(pairs.get(start)):
+            if end - start > 1:
+                merge_sort(order, start, end, scratch, tie_break)
+            start = end
+
+
+@cython.cfunc
+@cython.nogil
+def merge_sort(order: Column32, start: int64_t, end: int64_t, scratch: Column32, tie_break: TieBreak) -> None:
+    if end - start <= LONGEST_INSERTION_RUN:
+        insertion_sort(order, start, end, tie_break)
+        return
+    middle = (start + end) >> 1
+    merge_sort(order, start, middle, scratch, tie_break)
+    merge_sort(order, middle, end, scratch, tie_break)
+    clear(scratch)
+    for at in range(start, middle):
+        scratch.append(order.get(at))
+    left: int64_t = 0
+    right = middle
+    while left < scratch.size:
+        target = start + left + right - middle
+        if right < end and tie_break.precedes(order.get(right), scratch.get(left)):
+            order.set(target, order.get(right))
+            right += 1
+        else:
+            order.set(target, scratch.get(left))
+            left += 1
+
+
+@cython.cfunc
+@cython.nogil
+def insertion_sort(order: Column32, start: int64_t, end: int64_t, tie_break: TieBreak) -> None:
+    for unsorted in range(start + 1, end):
+        row = order.get(unsorted)
+        at = unsorted
+        while at > start and tie_break.precedes(row, order.get(at - 1)):
+            order.set(at, order.get(at - 1))
+            at -= 1
+        order.set(at, row)

@@ -1,0 +1,170 @@
+"""Running numbered tasks on several threads, with results and errors that do not depend on how many.
+
+The threads are Python's. They overlap only while tasks are in compiled code that has released the GIL. If tasks
+fail, the error raised is that of the lowest-numbered one, as it would be on one thread.
+"""
+
+from __future__ import annotations
+
+import _thread  # `threading` takes a tenth of a small link's time to import
+
+from ferrule.core.host import processor_count
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Sequence
+    from typing import Protocol, TypeVar
+
+    Item = TypeVar("Item")
+    Item_contra = TypeVar("Item_contra", contravariant=True)
+
+    class Stages(Protocol[Item_contra]):
+        """The work on one item of a pipeline, and the scratch memory that carries it from stage to stage."""
+
+        def prepare(self, item: Item_contra, /) -> None:
+            """Runs beside anything else."""
+
+        def commit(self, item: Item_contra, /) -> None:
+            """Runs for one item at a time, in their order, so it may change shared tables."""
+
+        def finish(self, item: Item_contra, /) -> None:
+            """Runs beside anything else."""
+
+
+MAX_DEFAULT_THREADS = 16  # past this, threads mostly wait for the GIL between tasks
+STAGES_PER_THREAD = 3  # lets a thread go on while the item before its own is slow
+
+
+class Workers:
+    def __init__(self, count: int | None = None) -> None:
+        self.count = count or min(processor_count(), MAX_DEFAULT_THREADS)
+
+    def for_each(self, items: Sequence[Item], task: Callable[[Item], object]) -> None:
+        numbered = enumerate(items)
+        failures = Failures()
+
+        def work() -> None:
+            for number, item in numbered:
+                failures.attempt(number, task, item)
+                if failures.errors:
+                    return
+
+        self.run(work, len(items), failures)
+
+    def together(self, *tasks: Callable[[], object]) -> None:
+        self.for_each(tasks, lambda task: task())
+
+    def pipeline(self, items: Sequence[Item], make_stages: Callable[[], Stages[Item]]) -> None:
+        """Take each item through `prepare`, `commit` and `finish`, while its bytes are still in the cache."""
+        pipeline = Pipeline(items, make_stages, STAGES_PER_THREAD * self.count)
+        self.run(pipeline.work, len(items), pipeline.failures)
+
+    def run(self, work: Callable[[], None], task_count: int, failures: Failures) -> None:
+        def work_then_signal(running: _thread.LockType) -> None:
+            try:
+                work()
+            finally:
+                running.release()
+
+        helpers = []
+        try:
+            for _ in range(min(self.count, task_count) - 1):
+                running = _thread.allocate_lock()
+                running.acquire()
+                try:
+                    _thread.start_new_thread(work_then_signal, (running,))
+                except RuntimeError:  # the host allows no more threads
+                    break
+                helpers.append(running)
+            work()
+        except BaseException as error:
+            failures.errors[-1] = error
+        for running in helpers:
+            running.acquire()
+        if failures.errors:
+            raise failures.errors[min(failures.errors)]
+
+
+class Failures:
+    def __init__(self) -> None:
+        self.errors: dict[int, BaseException] = {}
+
+    def attempt(self, number: int, task: Callable[[Item], object], item: Item) -> bool:
+        try:
+            task(item)
+        except BaseException as error:
+            self.errors[number] = error
+            return False
+        return True
+
+
+class Pipeline:
+    """No thread waits for its turn to commit: it leaves a prepared item for whoever commits the one before."""
+
+    def __init__(self, items: Sequence[Item], make_stages: Callable[[], Stages[Item]], limit: int) -> None:
+        self.items: Sequence[object] = items
+        self.make_stages: Callable[[], Stages[object]] = make_stages  # type: ignore[assignment]
+        self.failures = Failures()
+        self.lock = _thread.allocate_lock()
+        self.limit = limit
+        self.in_flight = 0
+        self.idle: list[Stages[object]] = []
+        self.prepared: dict[int, Stages[object]] = {}
+        self.next_to_prepare = 0
+        self.next_to_commit = 0
+        self.sleepers: list[_thread.LockType] = []
+
+    def work(self) -> None:
+        try:
+            while self.step():
+                pass
+        finally:
+            with self.lock:
+                self.wake_all()
+
+    def step(self) -> bool:
+        """Do the most urgent thing. Return False when what is left will be done by other threads."""
+        with self.lock:
+            ready = self.prepared.pop(self.next_to_commit, None)
+            if ready is not None:
+                number = self.next_to_commit
+            elif self.next_to_prepare == len(self.items) or self.failures.errors:
+                return False
+            elif self.in_flight < self.limit:
+                number = self.next_to_prepare
+                self.next_to_prepare += 1
+                self.in_flight += 1
+                reused = self.idle.pop() if self.idle else None
+            else:
+                number = -1
+                alarm = _thread.allocate_lock()
+                alarm.acquire()
+                self.sleepers.append(alarm)
+        if ready is not None:
+            self.commit_and_finish(number, ready)
+        elif number >= 0:
+            self.failures.attempt(number, lambda item: self.prepare(number, item, reused), self.items[number])
+        else:
+            alarm.acquire()
+        return True
+
+    def prepare(self, number: int, item: object, reused: Stages[object] | None) -> None:
+        stages = reused or self.make_stages()
+        stages.prepare(item)
+        self.prepared[number] = stages
+
+    def commit_and_finish(self, number: int, stages: Stages[object]) -> None:
+        if not self.failures.attempt(number, stages.commit, self.items[number]):
+            return
+        with self.lock:
+            self.next_to_commit += 1
+            self.wake_all()
+        self.failures.attempt(number, stages.finish, self.items[number])
+        with self.lock:
+            self.idle.append(stages)
+            self.in_flight -= 1
+            self.wake_all()
+
+    def wake_all(self) -> None:
+        while self.sleepers:
+            self.sleepers.pop().release()

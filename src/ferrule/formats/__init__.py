@@ -1,0 +1,1 @@
+"""The only code that knows byte layouts. It holds no link policy and prints nothing."""

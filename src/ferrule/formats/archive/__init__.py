@@ -1,0 +1,1 @@
+"""Static libraries, in the GNU, Microsoft, BSD and thin forms."""

@@ -1,0 +1,1 @@
+"""CodeView, the debug information in COFF objects and PDB files."""

@@ -1,0 +1,1 @@
+"""COFF object files, import libraries and module-definition files."""

@@ -1,0 +1,45 @@
+"""Telling apart the kinds of file that a Windows linker is handed, by their first bytes."""
+
+from __future__ import annotations
+
+from ferrule.formats.archive.reader import is_archive
+from ferrule.formats.coff.constants import IMAGE_FILE_MACHINE_UNKNOWN, MACHINE_NAMES
+
+OBJECT = "object file"
+SHORT_IMPORT = "import"
+ARCHIVE = "archive"
+BITCODE = "LLVM bitcode file"
+WHOLE_PROGRAM_OBJECT = "object compiled with /GL"
+RESOURCES = "resource (.res) file"
+IMAGE = "DLL or executable"
+UNKNOWN = "unknown"
+
+# What is not a plain object starts with machine 0 and 0xFFFF, then a version, and from version 1 a class id.
+ANONYMOUS_SIGNATURE = b"\0\0\xff\xff"
+VERSION_FIELD = slice(4, 6)
+CLASS_ID_FIELD = slice(12, 28)
+BIGOBJ_CLASS_ID = bytes.fromhex("c7a1bad1eebaa94baf20faf66aa4dcb8")
+
+SIGNATURES = {
+    b"BC\xc0\xde": BITCODE,
+    b"\xde\xc0\x17\x0b": BITCODE,
+    b"\0\0\0\0\x20\0\0\0\xff\xff": RESOURCES,
+    b"MZ": IMAGE,
+}
+
+
+def identify(data: memoryview) -> str:
+    head = bytes(data[: CLASS_ID_FIELD.stop])
+    machine = int.from_bytes(head[:2], "little")
+    if machine in MACHINE_NAMES:
+        return OBJECT
+    if is_archive(data):
+        return ARCHIVE
+    if head.startswith(ANONYMOUS_SIGNATURE):
+        if head[VERSION_FIELD] == b"\0\0":
+            return SHORT_IMPORT
+        return OBJECT if BIGOBJ_CLASS_ID.startswith(head[CLASS_ID_FIELD]) else WHOLE_PROGRAM_OBJECT
+    for signature, kind in SIGNATURES.items():
+        if head.startswith(signature):
+            return kind
+    return OBJECT if machine == IMAGE_FILE_MACHINE_UNKNOWN and len(head) >= 2 else UNKNOWN

@@ -1,0 +1,181 @@
+"""Finding a source line in an object's `.debug_line`, for error messages.
+
+The section is a series of units. Each has a header that lists directories and files, and then a program for a small
+state machine. Running the program emits rows of (address, file, line). A row holds until the next one's address.
+In an object, addresses are relocations against code sections, and so are offsets into the string sections.
+
+Specification: DWARF versions 2 to 5, section 6.2, https://dwarfstd.org/
+"""
+
+from __future__ import annotations
+
+import posixpath
+
+from ferrule.core.errors import FormatError
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterator
+
+    Targets = Callable[[int], tuple[int, int] | None]
+
+DW_LNS_COPY = 1
+DW_LNS_ADVANCE_PC = 2
+DW_LNS_ADVANCE_LINE = 3
+DW_LNS_SET_FILE = 4
+DW_LNS_CONST_ADD_PC = 8
+DW_LNS_FIXED_ADVANCE_PC = 9
+DW_LNE_END_SEQUENCE = 1
+DW_LNE_SET_ADDRESS = 2
+DW_LNCT_PATH = 1
+DW_LNCT_DIRECTORY_INDEX = 2
+
+DW_FORM_DATA2 = 0x05
+DW_FORM_DATA4 = 0x06
+DW_FORM_DATA8 = 0x07
+DW_FORM_STRING = 0x08
+DW_FORM_DATA1 = 0x0B
+DW_FORM_UDATA = 0x0F
+DW_FORM_DATA16 = 0x1E
+DW_FORM_LINE_STRP = 0x1F
+FORM_SIZES = {DW_FORM_DATA1: 1, DW_FORM_DATA2: 2, DW_FORM_DATA4: 4, DW_FORM_DATA8: 8, DW_FORM_DATA16: 16}
+
+OFFSET_SIZE = 4
+LAST_OPCODE = 255
+LONGEST_LEB128 = 10
+
+
+class Cursor:
+    def __init__(self, data: bytes) -> None:
+        self.data = data
+        self.at = 0
+
+    def fixed(self, size: int, *, signed: bool = False) -> int:
+        self.at += size
+        if self.at > len(self.data):
+            raise FormatError("the line table is cut short")
+        return int.from_bytes(self.data[self.at - size : self.at], "little", signed=signed)
+
+    def leb128(self, *, signed: bool = False) -> int:
+        value = 0
+        for shift in range(0, 7 * LONGEST_LEB128, 7):
+            byte = self.fixed(1)
+            value |= (byte & 0x7F) << shift
+            if byte < 0x80:
+                return value - (0x80 << shift if signed and byte & 0x40 else 0)
+        raise FormatError("a number in the line table is too long")
+
+    def string(self) -> bytes:
+        start, self.at = self.at, self.data.find(b"\0", self.at) + 1
+        if self.at == 0:
+            raise FormatError("the line table is cut short")
+        return self.data[start : self.at - 1]
+
+
+class LineUnit:
+    def __init__(self, cursor: Cursor, line_strings: bytes, target_of: Targets) -> None:
+        self.cursor = cursor
+        self.line_strings = line_strings
+        self.target_of = target_of
+        self.end = cursor.fixed(OFFSET_SIZE) + cursor.at
+        version = cursor.fixed(2)
+        cursor.at += 2 if version >= 5 else 0  # the sizes of an address and a segment selector
+        program = cursor.fixed(OFFSET_SIZE) + cursor.at
+        self.instruction_size = cursor.fixed(1)
+        cursor.at += 2 if version >= 4 else 1  # operations per instruction, and the default of is_stmt
+        self.line_base, self.line_range = cursor.fixed(1, signed=True), cursor.fixed(1) or 1
+        self.operand_counts = [0] + [cursor.fixed(1) for _ in range(cursor.fixed(1) - 1)]
+        directories, files = (self.entries(), self.entries()) if version >= 5 else self.old_entries()
+        folders = dict(enumerate(name for name, _ in directories))
+        self.files = dict(enumerate(posixpath.join(folders.get(folder, b""), name) for name, folder in files))
+        cursor.at = program
+
+    def old_entries(self) -> tuple[list[tuple[bytes, int]], list[tuple[bytes, int]]]:
+        """Before version 5, both lists count from 1."""
+        directories = [(name, 0) for name in iter(self.cursor.string, b"")]
+        files = []
+        for name in iter(self.cursor.string, b""):
+            folder, _time, _size = (self.cursor.leb128() for _ in range(3))
+            files.append((name, folder))
+        return [(b"", 0), *directories], [(b"", 0), *files]
+
+    def entries(self) -> list[tuple[bytes, int]]:
+        fields = [(self.cursor.leb128(), self.cursor.leb128()) for _ in range(self.cursor.fixed(1))]
+        entries = []
+        for _ in range(min(self.cursor.leb128(), len(self.cursor.data))):
+            values = {meaning: self.value(form) for meaning, form in fields}
+            name, folder = values.get(DW_LNCT_PATH), values.get(DW_LNCT_DIRECTORY_INDEX)
+            entries.append((name if isinstance(name, bytes) else b"", folder if isinstance(folder, int) else 0))
+        return entries
+
+    def value(self, form: int) -> bytes | int:
+        if form == DW_FORM_STRING:
+            return self.cursor.string()
+        if form == DW_FORM_LINE_STRP:
+            strings = Cursor(self.line_strings)
+            strings.at = self.relocated(OFFSET_SIZE)[1]
+            return strings.string()
+        if form == DW_FORM_UDATA:
+            return self.cursor.leb128()
+        if form not in FORM_SIZES:
+            raise FormatError("the line table uses an unknown form")
+        return self.cursor.fixed(FORM_SIZES[form])
+
+    def relocated(self, size: int) -> tuple[int, int]:
+        section, offset = self.target_of(self.cursor.at) or (0, 0)
+        return section, offset + self.cursor.fixed(size)
+
+    def rows(self) -> Iterator[tuple[int, int, int, int | None]]:
+        """Yield section, address, file and line. The row that ends a sequence has no line."""
+        cursor = self.cursor
+        section, address, file, line = 0, 0, 1, 1
+        while cursor.at < self.end:
+            opcode = cursor.fixed(1)
+            if opcode >= len(self.operand_counts):
+                address += self.advance_of(opcode)
+                line += self.line_base + (opcode - len(self.operand_counts)) % self.line_range
+                yield section, address, file, line
+            elif opcode == 0:
+                end = max(cursor.leb128(), 1) + cursor.at
+                extended = cursor.fixed(1)
+                if extended == DW_LNE_SET_ADDRESS:
+                    section, address = self.relocated(end - cursor.at)
+                elif extended == DW_LNE_END_SEQUENCE:
+                    yield section, address, file, None
+                    section, address, file, line = 0, 0, 1, 1
+                cursor.at = end
+            elif opcode == DW_LNS_COPY:
+                yield section, address, file, line
+            elif opcode == DW_LNS_ADVANCE_LINE:
+                line += cursor.leb128(signed=True)
+            elif opcode == DW_LNS_SET_FILE:
+                file = cursor.leb128()
+            else:
+                address += self.other_opcode(opcode)
+
+    def advance_of(self, special_opcode: int) -> int:
+        return (special_opcode - len(self.operand_counts)) // self.line_range * self.instruction_size
+
+    def other_opcode(self, opcode: int) -> int:
+        """Read an opcode's operands, and return how far it moves the address."""
+        if opcode == DW_LNS_FIXED_ADVANCE_PC:
+            return self.cursor.fixed(2)
+        if opcode == DW_LNS_CONST_ADD_PC:
+            return self.advance_of(LAST_OPCODE)
+        operands = [self.cursor.leb128() for _ in range(self.operand_counts[opcode])]
+        return sum(operands) * self.instruction_size if opcode == DW_LNS_ADVANCE_PC else 0
+
+
+def find_line(table: bytes, line_strings: bytes, target_of: Targets, place: tuple[int, int]) -> tuple[bytes, int] | None:
+    """`target_of` gives the section and offset that a field's relocation refers to; `place` is such a pair."""
+    cursor = Cursor(table)
+    while cursor.at < len(table):
+        unit = LineUnit(cursor, line_strings, target_of)
+        found = None
+        for section, address, file, line in unit.rows():
+            if found and address > place[1]:
+                return found
+            applies = line is not None and section == place[0] and address <= place[1]
+            found = (unit.files.get(file, b""), line or 0) if applies else None
+        cursor.at = unit.end
+    return None

@@ -1,0 +1,1 @@
+"""Program databases: the MSF container and the streams inside it."""

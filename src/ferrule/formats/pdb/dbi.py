@@ -1,0 +1,123 @@
+"""The DBI stream, which says where everything about the program is. After its header come:
+
+    modules        one for each object: its names, and which stream holds its symbols and lines
+    contributions  see contributions.py
+    section map    the image's sections again, as OMF segments
+    source files   for each module, the files that it was compiled from
+    EC names       a string table, for edit and continue
+    debug streams  the numbers of some optional streams, such as the copy of the section headers
+
+A module's stream is a signature, its symbol records, its line subsections, and an empty list of global references.
+
+Reference: https://llvm.org/docs/PDB/DbiStream.html
+"""
+
+from __future__ import annotations
+
+import struct
+
+from ferrule.formats.coff.constants import IMAGE_SCN_MEM_EXECUTE, IMAGE_SCN_MEM_READ, IMAGE_SCN_MEM_WRITE
+from ferrule.formats.pdb.contributions import CONTRIBUTION_SIZE, VERSION_V60
+from ferrule.formats.pdb.msf import NO_STREAM, MsfWriter, Space, pack_numbers
+from ferrule.formats.pdb.string_table import StringTable
+from ferrule.formats.pe.headers import ImageSection
+
+# signature, version, age; the globals' stream, build number, the publics' stream, the records' stream;
+# sizes of modules, contributions, section map and source files; of debug streams and EC names; machine
+HEADER = struct.Struct("<iIIHHH2xH2xIIII8xII2xH4x")
+SIGNATURE = -1
+VERSION_V70 = 19990903
+BUILD_NUMBER = 0x8000 | 14 << 8 | 11  # the new format of this field, and version 14.11
+
+# number, first contribution, stream, size of the symbols, size of the lines, count of files, the PDB's name
+MODULE = struct.Struct(f"<I{CONTRIBUTION_SIZE}s2xHI4xIH10xI")
+NO_CONTRIBUTION = struct.pack("<H6xi4xH10x", 0xFFFF, -1, 0xFFFF)
+MAX_MODULES = 0xFFFF
+MAX_FILES_PER_MODULE = 0xFFFF
+NO_GLOBAL_REFERENCES = memoryview(bytes(4))
+
+SEGMENT = struct.Struct("<H4xHHH4xI")  # flags, frame, name, class name, size
+NO_NAME = 0xFFFF
+SEGMENT_PERMISSIONS = {IMAGE_SCN_MEM_READ: 0x1, IMAGE_SCN_MEM_WRITE: 0x2, IMAGE_SCN_MEM_EXECUTE: 0x4}
+SEGMENT_32_BIT = 0x8
+SEGMENT_IS_SELECTOR = 0x100
+SEGMENT_IS_ABSOLUTE = 0x200
+
+DEBUG_STREAM_COUNT = 11
+SECTION_HEADERS_STREAM = 5
+
+
+class Module:
+    def __init__(self, name: bytes, object_name: bytes) -> None:
+        self.name = name
+        self.object_name = object_name  # the archive, for a member of one
+        self.stream = NO_STREAM
+        self.symbols_size = 0  # with the signature
+        self.lines_size = 0
+        self.files: bytes = b""  # 32-bit offsets into the names of the source files
+        self.first_contribution = NO_CONTRIBUTION
+        self.pdb_name = 0  # in the EC names
+
+    def reserve_stream(self, msf: MsfWriter, symbols: memoryview, lines: memoryview) -> list[tuple[Space, memoryview]]:
+        """Return the writes that will fill it."""
+        stream = msf.new_stream()
+        self.stream, self.symbols_size, self.lines_size = stream.number, len(symbols), len(lines)
+        return [(stream.reserve(len(part)), part) for part in (symbols, lines, NO_GLOBAL_REFERENCES)]
+
+    def pack(self, number: int) -> bytes:
+        sizes = self.symbols_size, self.lines_size, len(self.files) // 4
+        fixed = MODULE.pack(number, self.first_contribution, self.stream, *sizes, self.pdb_name)
+        return padded(fixed + self.name + b"\0" + self.object_name + b"\0")
+
+
+class DbiStream:
+    machine: int
+    age: int
+    globals_stream: int
+    publics_stream: int
+    records_stream: int
+    section_headers_stream: int
+    sections: list[ImageSection]
+    contributions: memoryview
+    file_names: bytes
+
+    def __init__(self, modules: list[Module]) -> None:
+        self.modules = modules
+        self.ec_names = StringTable()
+
+    def pack(self) -> list[bytes | memoryview]:
+        modules = b"".join(module.pack(number) for number, module in enumerate(self.modules))
+        version, segments, files = pack_numbers([VERSION_V60]), self.section_map(), self.source_files()
+        ec_names = self.ec_names.pack()
+        streams = [NO_STREAM] * DEBUG_STREAM_COUNT
+        streams[SECTION_HEADERS_STREAM] = self.section_headers_stream
+        debug_streams = pack_shorts(streams)
+        symbols = self.globals_stream, BUILD_NUMBER, self.publics_stream, self.records_stream
+        sizes = len(modules), len(version) + len(self.contributions), len(segments), len(files)
+        header = HEADER.pack(
+            SIGNATURE, VERSION_V70, self.age, *symbols, *sizes, len(debug_streams), len(ec_names), self.machine
+        )
+        return [header + modules + version, self.contributions, segments + files + ec_names + debug_streams]
+
+    def section_map(self) -> bytes:
+        segments = []
+        for number, section in enumerate(self.sections, 1):
+            flags = sum(flag for bit, flag in SEGMENT_PERMISSIONS.items() if section.characteristics & bit)
+            segments.append((flags | SEGMENT_32_BIT | SEGMENT_IS_SELECTOR, number, section.virtual_size))
+        segments.append((SEGMENT_32_BIT | SEGMENT_IS_ABSOLUTE, len(segments) + 1, 0xFFFF_FFFF))
+        entries = (SEGMENT.pack(flags, frame, NO_NAME, NO_NAME, size) for flags, frame, size in segments)
+        return pack_shorts([len(segments)] * 2) + b"".join(entries)
+
+    def source_files(self) -> bytes:
+        """The total and the modules' starts overflow in large programs, so readers add up the counts instead."""
+        counts = [len(module.files) // 4 for module in self.modules]
+        table = pack_shorts([len(counts), min(sum(counts), 0xFFFF), *range(len(counts)), *counts])
+        return padded(b"".join([table, *(module.files for module in self.modules), self.file_names]))
+
+
+def pack_shorts(numbers: list[int]) -> bytes:
+    return struct.pack(f"<{len(numbers)}H", *numbers)
+
+
+def padded(data: bytes) -> bytes:
+    return data + bytes(-len(data) % 4)

@@ -1,0 +1,153 @@
+"""The indexes of the symbol record stream, which holds the global and the public symbols.
+
+Each of the two has a hash table by name, in a stream of its own:
+
+    header    signature, version, size of the entries, size of the rest
+    entries   for each symbol, its record's offset plus one, and a reference count
+    bit set   which of the 4096 buckets have entries
+    starts    for each of those, where its entries start
+
+A reader searches a bucket by bisection, so its entries are sorted: by length of name, then by name without regard to
+case. The stream of the public symbols has a header before its table, and their offsets in order of address after it.
+
+Reference: https://llvm.org/docs/PDB/PublicStream.html
+"""
+
+import struct
+
+import cython
+from cython.cimports.libc.stdint import int64_t
+
+from ferrule.core.arena import Arena
+from ferrule.core.buffer import Buffer
+from ferrule.core.columns import Column32, SpanColumn
+from ferrule.core.sorting import ByName, TieBreak, sorted_rows
+from ferrule.core.span import Span, c_string, compare, equal, u8
+from ferrule.formats.codeview.symbols import global_name_offset
+from ferrule.formats.pdb.hashes import name_hash
+
+SIGNATURE = 0xFFFF_FFFF
+VERSION_V70 = 0xEFFE0000 + 19990810
+BUCKET_COUNT = 4096
+BIT_SET_SIZE = BUCKET_COUNT // 8 + 4
+ENTRY_SIZE = 8
+ENTRY_SIZE_IN_MEMORY = 12  # the starts count in the size that an entry had in Microsoft's 32-bit reader
+BUCKET_SHIFT = 16  # a sort key is the bucket above the name's length
+FIRST_NON_ASCII = 0x80
+PUBLICS_HEADER = struct.Struct("<II20x")  # sizes of the hash table and the address map; the rest is about thunks
+
+
+@cython.cclass
+class IgnoringCase(TieBreak):
+    names: SpanColumn
+
+    def __init__(self, names: SpanColumn) -> None:
+        self.names = names
+
+    @cython.cfunc
+    @cython.nogil
+    def precedes(self, left: int64_t, right: int64_t) -> cython.bint:
+        return compare_ignoring_case(self.names.get(left), self.names.get(right)) < 0
+
+
+@cython.cfunc
+@cython.nogil
+def compare_ignoring_case(left: Span, right: Span) -> int64_t:
+    """Order two names of one length. Case counts if either is not ASCII."""
+    if equal(left, right):
+        return 0
+    for at in range(left.size):
+        difference = lower_case(u8(left, at)) - lower_case(u8(right, at))
+        if difference:
+            exact = compare(left, right)
+            return difference if (exact < 0) == (difference < 0) or (is_ascii(left) and is_ascii(right)) else exact
+    return 0 if is_ascii(left) else compare(left, right)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+def lower_case(byte: int64_t) -> int64_t:
+    return byte + ord("a") - ord("A") if ord("A") <= byte <= ord("Z") else byte
+
+
+@cython.cfunc
+@cython.nogil
+def is_ascii(name: Span) -> cython.bint:
+    bits: int64_t = 0
+    for at in range(name.size):
+        bits |= u8(name, at)
+    return bits < FIRST_NON_ASCII
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+def sort_key(name: Span) -> int64_t:
+    return (name_hash(name) & (BUCKET_COUNT - 1)) << BUCKET_SHIFT | name.size
+
+
+@cython.final
+@cython.cclass
+class SymbolIndex:
+    """A run of records for the symbol record stream, and what its indexes need to know of them."""
+
+    records: Buffer
+    offsets: Column32
+    keys: Column32
+    names: SpanColumn
+
+    def __init__(self, arena: Arena, expected_size: int64_t) -> None:
+        self.records = Buffer(arena)
+        self.records.reserve(expected_size)
+        self.offsets = Column32(arena)
+        self.keys = Column32(arena)
+        self.names = SpanColumn(arena)
+
+    @cython.cfunc
+    @cython.nogil
+    def index_last_record(self, offset: int64_t, key: int64_t) -> None:
+        """`key` is the `sort_key` of its name if that is known already, or else 0."""
+        record = self.records.part(offset, self.records.size - offset)
+        name = c_string(record, global_name_offset(record))
+        self.offsets.append(offset)
+        self.names.append(name)
+        self.keys.append(key or sort_key(name))
+
+    def hash_table(self, base: int64_t) -> memoryview:
+        """`base` is where the records start in their stream."""
+        order: Column32 = sorted_rows(self.keys, IgnoringCase(self.names))
+        arena = self.keys.arena
+        table, used, starts = Buffer(arena), Buffer(arena, BIT_SET_SIZE), Buffer(arena)
+        with cython.nogil:
+            self.find_buckets(order, used, starts)
+            table.reserve(ENTRY_SIZE * (order.size + 2) + used.size + starts.size)
+            table.append32(SIGNATURE)
+            table.append32(VERSION_V70)
+            table.append32(ENTRY_SIZE * order.size)
+            table.append32(used.size + starts.size)
+            for position in range(order.size):
+                table.append32(base + self.offsets.get(order.get(position)) + 1)
+                table.append32(1)
+            table.append(used.span())
+            table.append(starts.span())
+        return table.view()
+
+    @cython.cfunc
+    @cython.nogil
+    def find_buckets(self, order: Column32, used: Buffer, starts: Buffer) -> None:
+        previous: int64_t = -1
+        for position in range(order.size):
+            bucket = self.keys.get(order.get(position)) >> BUCKET_SHIFT
+            if bucket != previous:
+                used.put8(bucket >> 3, u8(used.span(), bucket >> 3) | 1 << (bucket & 7))
+                starts.append32(position * ENTRY_SIZE_IN_MEMORY)
+            previous = bucket
+
+    def publics_stream(self, base: int64_t, rvas: Column32) -> list[bytes | memoryview]:
+        table = self.hash_table(base)
+        address_map: Column32 = sorted_rows(rvas, ByName(self.names))
+        with cython.nogil:
+            for position in range(address_map.size):
+                address_map.set(position, base + self.offsets.get(address_map.get(position)))
+        return [PUBLICS_HEADER.pack(len(table), len(address_map.view())), table, address_map.view()]

@@ -1,0 +1,1 @@
+"""PE images: Windows executables and DLLs."""

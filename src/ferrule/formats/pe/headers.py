@@ -1,0 +1,168 @@
+"""The headers of a PE image.
+
+    DOS header and stub  a program that only says it cannot run; its last field points to the signature
+    "PE\\0\\0"
+    file header          as in an object
+    optional header      how to load the image; it ends with 16 data directories, which locate the loader's tables
+    section headers
+
+Sections lie at multiples of the file alignment on disk, and of the section alignment in memory. An address within
+the loaded image, counted from its start, is a relative virtual address: an RVA.
+"""
+
+from __future__ import annotations
+
+import struct
+
+from ferrule.formats.coff.constants import IMAGE_SCN_CNT_CODE, IMAGE_SCN_CNT_INITIALIZED_DATA
+
+IMAGE_FILE_RELOCS_STRIPPED = 0x1
+IMAGE_FILE_EXECUTABLE_IMAGE = 0x2
+IMAGE_FILE_LARGE_ADDRESS_AWARE = 0x20
+IMAGE_FILE_REMOVABLE_RUN_FROM_SWAP = 0x400
+IMAGE_FILE_NET_RUN_FROM_SWAP = 0x800
+IMAGE_FILE_DLL = 0x2000
+
+IMAGE_DLLCHARACTERISTICS_HIGH_ENTROPY_VA = 0x20
+IMAGE_DLLCHARACTERISTICS_DYNAMIC_BASE = 0x40
+IMAGE_DLLCHARACTERISTICS_FORCE_INTEGRITY = 0x80
+IMAGE_DLLCHARACTERISTICS_NX_COMPAT = 0x100
+IMAGE_DLLCHARACTERISTICS_NO_ISOLATION = 0x200
+IMAGE_DLLCHARACTERISTICS_NO_SEH = 0x400
+IMAGE_DLLCHARACTERISTICS_NO_BIND = 0x800
+IMAGE_DLLCHARACTERISTICS_APPCONTAINER = 0x1000
+IMAGE_DLLCHARACTERISTICS_TERMINAL_SERVER_AWARE = 0x8000
+
+IMAGE_SUBSYSTEM_UNKNOWN = 0
+IMAGE_SUBSYSTEM_WINDOWS_GUI = 2
+IMAGE_SUBSYSTEM_WINDOWS_CUI = 3
+SUBSYSTEMS = {
+    "default": IMAGE_SUBSYSTEM_UNKNOWN,
+    "native": 1,
+    "windows": IMAGE_SUBSYSTEM_WINDOWS_GUI,
+    "console": IMAGE_SUBSYSTEM_WINDOWS_CUI,
+    "posix": 7,
+    "efi_application": 10,
+    "efi_boot_service_driver": 11,
+    "efi_runtime_driver": 12,
+    "efi_rom": 13,
+    "boot_application": 16,
+}
+
+IMAGE_DIRECTORY_ENTRY_EXPORT = 0
+IMAGE_DIRECTORY_ENTRY_IMPORT = 1
+IMAGE_DIRECTORY_ENTRY_RESOURCE = 2
+IMAGE_DIRECTORY_ENTRY_EXCEPTION = 3
+IMAGE_DIRECTORY_ENTRY_BASERELOC = 5
+IMAGE_DIRECTORY_ENTRY_DEBUG = 6
+IMAGE_DIRECTORY_ENTRY_TLS = 9
+IMAGE_DIRECTORY_ENTRY_LOAD_CONFIG = 10
+IMAGE_DIRECTORY_ENTRY_IAT = 12
+IMAGE_NUMBEROF_DIRECTORY_ENTRIES = 16
+
+PAGE_SIZE = 4096
+MAX_SECTIONS = 0xFFFF
+PE32_PLUS_MAGIC = 0x20B
+LINKER_VERSION = (14, 0)  # some tools refuse an image from a linker that looks older than Visual Studio 2015's
+SIGNATURE = b"PE\0\0"
+
+DOS_HEADER = struct.Struct("<2sHHHH14xH34xI")
+DOS_PARAGRAPH = 16
+# push cs; pop ds; mov dx, message; mov ah, 9; int 21h; mov ax, 4C01h; int 21h
+DOS_PROGRAM = bytes.fromhex("0e1fba0e00b409cd21b8014ccd21") + b"This program cannot be run in DOS mode.$\0\0"
+DOS_STUB_SIZE = DOS_HEADER.size + len(DOS_PROGRAM)
+FILE_HEADER = struct.Struct("<HHIIIHH")
+OPTIONAL_HEADER = struct.Struct("<HBBIIIIIQIIHHHHHHIIIIHHQQQQII")
+DATA_DIRECTORY = struct.Struct("<II")
+SECTION_HEADER = struct.Struct("<8sIIIIIIHHI")
+OPTIONAL_HEADER_SIZE = OPTIONAL_HEADER.size + IMAGE_NUMBEROF_DIRECTORY_ENTRIES * DATA_DIRECTORY.size
+
+TLS_DIRECTORY_CHARACTERISTICS = 36
+TLS_DIRECTORY_SIZE = 40
+
+
+class ImageSection:
+    def __init__(self, name: bytes, characteristics: int) -> None:
+        self.name = name
+        self.characteristics = characteristics
+        self.rva = 0
+        self.virtual_size = 0
+        self.file_offset = 0
+        self.raw_size = 0
+        self.name_offset = 0  # in the string table, if the name is there
+
+    def header(self) -> bytes:
+        name = b"/%d" % self.name_offset if self.name_offset else self.name
+        offset = self.file_offset if self.raw_size else 0
+        places = self.virtual_size, self.rva, self.raw_size, offset
+        return SECTION_HEADER.pack(name, *places, 0, 0, 0, 0, self.characteristics)
+
+
+class ImageHeaders:
+    machine: int
+    characteristics: int
+    dll_characteristics: int
+    image_base: int
+    section_alignment: int
+    file_alignment: int
+    os_version: tuple[int, int]
+    image_version: tuple[int, int]
+    subsystem: int
+    subsystem_version: tuple[int, int]
+    stack: tuple[int, int]  # reserve and commit
+    heap: tuple[int, int]
+    size_of_image: int
+    size_of_headers: int
+    time_stamp = 0
+    entry_point = 0
+    symbol_table_offset = 0
+    symbol_count = 0
+
+    def __init__(self, sections: list[ImageSection]) -> None:
+        self.sections = sections
+        self.directories = [(0, 0)] * IMAGE_NUMBEROF_DIRECTORY_ENTRIES
+
+    def pack(self) -> bytes:
+        dos_header = DOS_HEADER.pack(
+            b"MZ", DOS_STUB_SIZE, 1, 0, DOS_HEADER.size // DOS_PARAGRAPH, DOS_HEADER.size, DOS_STUB_SIZE
+        )
+        symbols = self.symbol_table_offset, self.symbol_count
+        file_header = FILE_HEADER.pack(
+            self.machine, len(self.sections), self.time_stamp, *symbols, OPTIONAL_HEADER_SIZE, self.characteristics
+        )
+        directories = (DATA_DIRECTORY.pack(*directory) for directory in self.directories)
+        sections = (section.header() for section in self.sections)
+        return b"".join([dos_header, DOS_PROGRAM, SIGNATURE, file_header, self.optional_header(), *directories, *sections])
+
+    def optional_header(self) -> bytes:
+        code = [section for section in self.sections if section.characteristics & IMAGE_SCN_CNT_CODE]
+        data = [section for section in self.sections if section.characteristics & IMAGE_SCN_CNT_INITIALIZED_DATA]
+        return OPTIONAL_HEADER.pack(
+            PE32_PLUS_MAGIC,
+            *LINKER_VERSION,
+            sum(section.raw_size for section in code),
+            sum(section.raw_size for section in data),
+            0,  # SizeOfUninitializedData, which the loader takes from the sections
+            self.entry_point,
+            code[0].rva if code else 0,
+            self.image_base,
+            self.section_alignment,
+            self.file_alignment,
+            *self.os_version,
+            *self.image_version,
+            *self.subsystem_version,
+            0,  # Win32VersionValue
+            self.size_of_image,
+            self.size_of_headers,
+            0,  # CheckSum
+            self.subsystem,
+            self.dll_characteristics,
+            *self.stack,
+            *self.heap,
+            0,  # LoaderFlags
+            len(self.directories),
+        )
+
+
+def headers_size(section_count: int) -> int:
+    return DOS_STUB_SIZE + len(SIGNATURE) + FILE_HEADER.size + OPTIONAL_HEADER_SIZE + section_count * SECTION_HEADER.size

@@ -1,0 +1,1 @@
+"""One linker for each output format."""

@@ -1,0 +1,1 @@
+"""The Windows linker. link.py lists its passes."""

@@ -1,0 +1,1 @@
+"""What differs between processors, one file for each."""

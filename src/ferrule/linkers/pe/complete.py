@@ -1,0 +1,199 @@
+"""Completing symbol resolution, once the named inputs are loaded.
+
+First come the things that can still load more: the entry point, exports, alternate names and MinGW's automatic
+imports. Then each symbol that is still undefined gets its last chances, and common blocks get their space.
+"""
+
+from __future__ import annotations
+
+from ferrule.core.errors import FerruleError
+from ferrule.formats.coff.constants import ZEROED_DATA
+from ferrule.formats.coff.short_import import IMPORT_PREFIX
+from ferrule.formats.pe.headers import IMAGE_SUBSYSTEM_UNKNOWN, IMAGE_SUBSYSTEM_WINDOWS_CUI, IMAGE_SUBSYSTEM_WINDOWS_GUI
+from ferrule.linkers.pe import mingw
+from ferrule.linkers.pe.groups import LAST
+from ferrule.linkers.pe.load import Loader
+from ferrule.linkers.pe.sections import ABSOLUTE_SECTION, HEADERS_SECTION
+from ferrule.linkers.pe.state import Link
+from ferrule.linkers.pe.symbols import COMMON, DEFINED, IS_AUTO_IMPORTED, LAZY, NO_SYMBOL, UNDEFINED
+
+# The C runtime's load configuration refers to these whether or not the features are in use.
+ZERO_SYMBOLS = (
+    *(b"__guard_fids_count", b"__guard_fids_table", b"__guard_flags", b"__guard_iat_count", b"__guard_iat_table"),
+    *(b"__guard_longjmp_count", b"__guard_longjmp_table", b"__guard_eh_cont_count", b"__guard_eh_cont_table"),
+    b"__enclave_config",
+)
+TLS_DIRECTORY = b"_tls_used"
+LOAD_CONFIGURATION = b"_load_config_used"
+BUILD_ID = b"__buildid"
+MAX_COMMON_ALIGNMENT = 32
+LOCALLY_IMPORTED_WARNING = 4217
+
+
+def load_inputs(link: Link) -> Loader:
+    loader = Loader(link)
+    named_libraries = list(link.options.default_libraries)
+    loader.add_named_inputs()
+    loader.load_queue()
+    for name in named_libraries:
+        loader.add_default_library(name, "the command line")
+    loader.load_queue()
+    return loader
+
+
+def load_required_symbols(link: Link, loader: Loader) -> None:
+    options = link.options
+    for name in options.required_symbols:
+        link.require(name, "/INCLUDE")
+    choose_subsystem(link)
+    define_linker_symbols(link)
+    while True:
+        require_entry_and_exports(link)
+        apply_alternate_names(link)
+        for name in (LOAD_CONFIGURATION, *options.optional_symbols):
+            if link.symbols.find(name):
+                link.require(name, "/INCLUDEOPTIONAL")
+        if loader.load_queue():
+            continue
+        if options.auto_import:
+            mingw.request_import_slots(link)
+        if not loader.load_queue():
+            break
+    if tls_directory := link.symbols.find_defined(TLS_DIRECTORY):
+        link.roots.setdefault(tls_directory, "the TLS directory")
+    link.for_each_object(loader.resolver.settle_associated)
+    objects = link.input_objects()
+    link.counts["Input objects"] = len(objects)
+    link.counts["Bytes of input objects"] = sum(len(file.source.data) for file in objects)
+    link.counts["Input sections"] = sum(file.coff.section_count for file in objects)
+    link.counts["Imports"] = len(link.imports)
+    link.counts["Global names"] = len(link.symbols) - 1
+
+
+def find_function(link: Link, name: bytes) -> int:
+    """Find a function that is defined or could be, under its C name or a C++ name."""
+    symbol = link.symbols.find(name)
+    if symbol and link.symbols.kind[symbol] != UNDEFINED:
+        return symbol
+    return link.symbols.find_by_prefix(b"?" + name + b"@@Y")
+
+
+def choose_subsystem(link: Link) -> None:
+    options = link.options
+    if options.subsystem != IMAGE_SUBSYSTEM_UNKNOWN:
+        return
+    if options.dll:
+        options.subsystem = IMAGE_SUBSYSTEM_WINDOWS_GUI
+    elif options.mingw or find_function(link, b"main") or find_function(link, b"wmain"):
+        options.subsystem = IMAGE_SUBSYSTEM_WINDOWS_CUI
+    elif find_function(link, b"WinMain") or find_function(link, b"wWinMain"):
+        options.subsystem = IMAGE_SUBSYSTEM_WINDOWS_GUI
+    else:
+        raise FerruleError("no input defines main, wmain, WinMain or wWinMain, so /SUBSYSTEM must be given")
+
+
+def default_entry(link: Link) -> bytes:
+    if link.options.dll:
+        return b"_DllMainCRTStartup"
+    main = b"WinMain" if link.options.subsystem == IMAGE_SUBSYSTEM_WINDOWS_GUI else b"main"
+    is_wide = not link.options.mingw and not find_function(link, main) and find_function(link, b"w" + main)
+    return (b"w" if is_wide else b"") + main + b"CRTStartup"
+
+
+def define_linker_symbols(link: Link) -> None:
+    """Reserve the names that the linker defines. Some get their true places when their tables are built."""
+    names = [*ZERO_SYMBOLS, *(mingw.TABLE_SYMBOLS if link.options.mingw or link.options.pseudo_relocations else ())]
+    if link.symbols.find(BUILD_ID) and (link.options.build_id or link.options.write_pdb):
+        names.append(BUILD_ID)
+    for name in (b"__ImageBase", *names):
+        symbol = link.symbols.named(name)
+        if link.symbols.kind[symbol] in (UNDEFINED, LAZY):
+            link.define(symbol, HEADERS_SECTION if name == b"__ImageBase" else ABSOLUTE_SECTION)
+
+
+def require_entry_and_exports(link: Link) -> None:
+    options = link.options
+    if not options.no_entry:
+        options.entry = options.entry or default_entry(link)
+        link.entry = require_function(link, options.entry, "the entry point")
+    for export in options.exports[link.exports_required :]:
+        if export.symbol:
+            require_function(link, export.symbol, f"an export in {export.origin}")
+    link.exports_required = len(options.exports)
+
+
+def require_function(link: Link, name: bytes, reason: str) -> int:
+    """People write a C++ function's plain name in /ENTRY and in .def files."""
+    symbols = link.symbols
+    known = symbols.find(name)
+    is_missing = not known or (symbols.kind[known] == UNDEFINED and not symbols.flags[known] and not symbols.alias[known])
+    symbol = link.require(name, reason)
+    if is_missing and not name.startswith(b"?") and (mangled := find_function(link, name)):
+        symbols.refer_to(mangled)
+        symbols.alias[symbol] = mangled
+    return symbol
+
+
+def apply_alternate_names(link: Link) -> None:
+    symbols = link.symbols
+    changed = True
+    while changed:
+        changed = False
+        for name, default in link.options.alternate_names.items():
+            symbol = symbols.find(name)
+            if symbol and symbols.kind[symbol] == UNDEFINED and not symbols.flags[symbol] and not symbols.alias[symbol]:
+                symbols.alias[symbol] = symbols.named(default)
+                symbols.refer_to(symbols.alias[symbol])
+                changed = True
+
+
+def allocate_commons(link: Link) -> None:
+    symbols = link.symbols
+    for symbol in symbols.of_kind(COMMON):
+        size = symbols.value[symbol]
+        natural = min(MAX_COMMON_ALIGNMENT, 1 << (size - 1).bit_length())
+        alignment = max(natural, link.options.common_alignments.get(symbols.name[symbol], 1))
+        section = link.add_section(b".bss", size, characteristics=ZEROED_DATA, alignment=alignment)
+        symbols.define(symbol, symbols.file[symbol], section, 0, 0)
+
+
+def resolve_undefined(link: Link) -> list[int]:
+    """Return the symbols that nothing can define."""
+    symbols = link.symbols
+    for symbol in symbols.of_kind(UNDEFINED):
+        if default := defined_alias(link, symbol):
+            link.take_definition(symbol, default)
+    for symbol in symbols.of_kind(UNDEFINED):
+        name = symbols.name[symbol]
+        if name.startswith(IMPORT_PREFIX) and (local := find_local(link, name.removeprefix(IMPORT_PREFIX))):
+            import_locally(link, symbol, local)
+        elif link.options.auto_import and (slot := symbols.find_defined(IMPORT_PREFIX + name)):
+            mingw.import_automatically(link, symbol, slot)
+    for symbol in symbols.of_kind(UNDEFINED):  # a weak symbol's default may just have been imported
+        if default := defined_alias(link, symbol):
+            link.take_definition(symbol, default)
+    # MSVC makes each user of a precompiled header refer to a symbol that only serves to pull in its object.
+    return [symbol for symbol in symbols.of_kind(UNDEFINED) if b"_PchSym_" not in symbols.name[symbol]]
+
+
+def defined_alias(link: Link, symbol: int) -> int:
+    seen = set()
+    while symbol and symbol not in seen and link.symbols.kind[symbol] != DEFINED:
+        seen.add(symbol)
+        symbol = link.symbols.alias[symbol]
+    return NO_SYMBOL if symbol in seen else symbol
+
+
+def find_local(link: Link, name: bytes) -> int:
+    symbol = link.symbols.find_defined(name)
+    return NO_SYMBOL if link.symbols.flags[symbol] & IS_AUTO_IMPORTED else symbol
+
+
+def import_locally(link: Link, slot: int, target: int) -> None:
+    """Code that was compiled for `dllimport` calls through a pointer, so give it one."""
+    arch = link.architecture
+    pointer = [(0, arch.pointer_relocation, target)]
+    size = arch.pointer_size
+    link.define(slot, link.add_section(b".rdata", bytes(size), pointer, alignment=size, placement=LAST, strippable=True))
+    name, file = link.display(link.symbols.name[target]), link.objects[link.symbols.file[target]]
+    link.warn(f"{name} is declared dllimport, but {file} defines it [LNK4217]", LOCALLY_IMPORTED_WARNING)

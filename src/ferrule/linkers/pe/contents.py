@@ -1,0 +1,76 @@
+"""Copying the sections into the image and relocating them, an object at a time."""
+
+import cython
+from cython.cimports.libc.stdint import int64_t
+
+from ferrule.core.buffer import Buffer
+from ferrule.core.columns import Column32, Column64
+from ferrule.core.crc import Crc32
+from ferrule.formats.coff.constants import IMAGE_SCN_CNT_CODE, IMAGE_SCN_CNT_UNINITIALIZED_DATA
+from ferrule.linkers.pe.input_object import InputObject
+from ferrule.linkers.pe.layout import Layout
+from ferrule.linkers.pe.relocate import Relocator
+from ferrule.linkers.pe.sections import Sections
+from ferrule.linkers.pe.state import Link
+
+BYTES_PER_TASK = 4 << 20
+
+
+@cython.final
+@cython.cclass
+class Contents:
+    image: Buffer
+    checksums: Column32  # by section, for the PDB. They are cheapest now, while the bytes are in the cache.
+    relocator: Relocator
+    sections: Sections
+    crc: Crc32
+    rva_to_offset: Column64  # by section number: what to add
+
+    def __init__(self, link: Link, layout: Layout) -> None:
+        self.image = Buffer(link.arena, layout.file_size)
+        self.checksums = Column32(link.arena, len(link.sections) if link.options.write_pdb else 0)
+        self.relocator = Relocator(link, layout.outputs)
+        self.sections = link.sections
+        self.crc = Crc32(link.arena)
+        self.rva_to_offset = Column64(link.arena, 1)
+        for output in layout.outputs:
+            self.rva_to_offset.append(output.file_offset - output.rva)
+
+    def fill(self, start: int64_t, size: int64_t, byte: int64_t) -> None:
+        with cython.nogil:
+            self.image.fill(start, size, byte)
+
+    def copy_object(self, file: InputObject) -> None:
+        with cython.nogil:
+            for section in range(file.first_section, file.end_section):
+                if self.sections.is_in_image(section) and self.sections.size.get(section):
+                    if not self.sections.characteristics.get(section) & IMAGE_SCN_CNT_UNINITIALIZED_DATA:
+                        self.copy_section(file, section)
+
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    def copy_section(self, file: InputObject, section: int64_t) -> None:
+        start = self.sections.rva.get(section) + self.rva_to_offset.get(self.sections.output.get(section))
+        contents = self.sections.contents(section)
+        if contents.size:
+            self.image.put(start, contents)
+        else:
+            self.image.fill(start, self.sections.size.get(section), 0)
+        if self.checksums.size:
+            self.checksums.set(section, self.crc.of(contents))
+        self.relocator.relocate(file, section, self.image, start)
+
+
+def copy_sections(link: Link, layout: Layout) -> Contents:
+    contents = Contents(link, layout)
+    padding = link.architecture.code_padding
+    pieces = [
+        (start, min(BYTES_PER_TASK, output.file_offset + output.raw_size - start))
+        for output in layout.outputs
+        if output.characteristics & IMAGE_SCN_CNT_CODE
+        for start in range(output.file_offset, output.file_offset + output.raw_size, BYTES_PER_TASK)
+    ]
+    link.workers.for_each(pieces, lambda piece: contents.fill(piece[0], piece[1], padding))
+    link.for_each_object(contents.copy_object)
+    return contents

@@ -1,0 +1,81 @@
+"""The image's debug directory, which ties it to its PDB."""
+
+from __future__ import annotations
+
+import os
+import struct
+
+from ferrule.formats.pe import debug_directory as debug
+from ferrule.linkers.pe.complete import BUILD_ID
+from ferrule.linkers.pe.groups import LAST
+from ferrule.linkers.pe.layout import Layout
+from ferrule.linkers.pe.sections import NO_SECTION
+from ferrule.linkers.pe.state import Link
+from ferrule.linkers.pe.symbols import IS_FROM_LINKER
+
+
+class DebugDirectory:
+    def __init__(self) -> None:
+        self.section = NO_SECTION
+        self.records: dict[int, int] = {}  # for each type of entry, the section of its record
+
+
+def add_debug_directory(link: Link) -> DebugDirectory:
+    options = link.options
+    records = {}
+    if options.write_pdb or options.build_id:
+        path = os.fsencode(recorded_pdb_path(link)) if options.write_pdb else b""
+        records[debug.IMAGE_DEBUG_TYPE_CODEVIEW] = debug.codeview_record(bytes(debug.GUID_SIZE), path)
+    if options.cet_compatible:
+        flags = struct.pack("<I", debug.IMAGE_DLLCHARACTERISTICS_EX_CET_COMPAT)
+        records[debug.IMAGE_DEBUG_TYPE_EX_DLLCHARACTERISTICS] = flags
+    if options.reproducible:
+        records[debug.IMAGE_DEBUG_TYPE_REPRO] = b""
+    directory = DebugDirectory()
+    if records:
+        name = b".buildid" if options.mingw else b".rdata"
+        directory.section = link.add_section(name, bytes(debug.ENTRY.size * len(records)), alignment=4, placement=LAST)
+        for kind, data in records.items():
+            directory.records[kind] = link.add_section(name, data, alignment=4, placement=LAST) if data else NO_SECTION
+    symbol = link.symbols.find(BUILD_ID)
+    if symbol and link.symbols.flags[symbol] & IS_FROM_LINKER and debug.IMAGE_DEBUG_TYPE_CODEVIEW in records:
+        link.define(symbol, directory.records[debug.IMAGE_DEBUG_TYPE_CODEVIEW], debug.CODEVIEW_GUID)
+    return directory
+
+
+def recorded_pdb_path(link: Link) -> str:
+    options = link.options
+    path = options.pdb_path or ""
+    if options.pdb_alternate_path is None:
+        return absolute_path(path, options.pdb_source_path)
+    variables = {"_pdb": os.path.basename(path), "_ext": os.path.splitext(link.output_path)[1].lstrip(".")}
+    parts = options.pdb_alternate_path.split("%")
+    for position in range(1, len(parts), 2):
+        is_closed = position + 1 < len(parts)
+        literal = f"%{parts[position]}{'%' * is_closed}"
+        parts[position] = variables.get(parts[position].lower(), literal) if is_closed else literal
+    return "".join(parts)
+
+
+def absolute_path(path: str, base: str | None) -> str:
+    """A path that is absolute on either kind of host stays as it is, since the objects may come from the other."""
+    if path.startswith(("/", "\\\\")) or path[1:3] in (":\\", ":/"):
+        return path
+    if base is None:
+        return os.path.abspath(path.replace("\\", os.sep))
+    import ntpath
+    import posixpath
+
+    style = posixpath if base.startswith("/") else ntpath
+    return style.normpath(style.join(base, path))
+
+
+def fill_debug_directory(link: Link, layout: Layout, directory: DebugDirectory, image: memoryview, stamp: int, guid: bytes) -> None:
+    rvas = link.sections.rva
+    for position, (kind, section) in enumerate(directory.records.items()):
+        record = (link.sections.size[section], rvas[section], layout.file_offset(rvas[section])) if section else (0, 0, 0)
+        entry = layout.file_offset(rvas[directory.section]) + position * debug.ENTRY.size
+        debug.ENTRY.pack_into(image, entry, stamp, kind, *record)
+        if kind == debug.IMAGE_DEBUG_TYPE_CODEVIEW:
+            start = layout.file_offset(rvas[section]) + debug.CODEVIEW_GUID
+            image[start : start + debug.GUID_SIZE] = guid

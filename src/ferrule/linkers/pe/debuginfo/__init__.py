@@ -1,0 +1,1 @@
+"""From the objects' CodeView to a PDB. pdb.py lists the steps."""

@@ -1,0 +1,272 @@
+"""Writing each object's module stream: its symbol records and its line tables.
+
+    prepare  relocate the `.debug$S` sections that were kept, and rewrite their subsections
+    commit   add the module's source files and global symbols to the PDB's tables, and reserve its stream
+    finish   write the stream
+"""
+
+import cython
+from cython.cimports.libc.stdint import int64_t
+
+from ferrule.core.buffer import Buffer
+from ferrule.core.columns import Column32, clear
+from ferrule.core.digest import PREFETCH_DISTANCE, DigestTable, digest_of
+from ferrule.core.errors import FerruleError
+from ferrule.core.numbers import align_up
+from ferrule.core.span import Span, c_string, damaged, part, to_bytes, u32
+from ferrule.formats.codeview.lines import CHECKSUM_FILE_NAME, INLINEE_ID, INLINEES_START, after_checksum, after_inlinee
+from ferrule.formats.codeview.records import (
+    CV_SIGNATURE_C13,
+    DEBUG_S_FILECHKSMS,
+    DEBUG_S_IGNORE,
+    DEBUG_S_INLINEELINES,
+    DEBUG_S_LAST_KNOWN,
+    DEBUG_S_LINES,
+    DEBUG_S_STRINGTABLE,
+    DEBUG_S_SYMBOLS,
+    RECORD_ALIGNMENT,
+    SIGNATURE_SIZE,
+    SUBSECTION_BODY,
+    SUBSECTION_KIND,
+    subsection_body,
+    subsection_size,
+)
+from ferrule.formats.pdb.dbi import MAX_FILES_PER_MODULE, Module
+from ferrule.formats.pdb.msf import Stream
+from ferrule.formats.pdb.symbol_index import SymbolIndex
+from ferrule.linkers.pe.debuginfo.source_files import SourceFiles
+from ferrule.linkers.pe.debuginfo.symbol_records import GlobalRecords, SymbolRewriter
+from ferrule.linkers.pe.debuginfo.types import MergedTypes, final_index
+from ferrule.linkers.pe.groups import CODEVIEW_SYMBOLS
+from ferrule.linkers.pe.input_object import InputObject
+from ferrule.linkers.pe.relocate import Relocator
+from ferrule.linkers.pe.sections import LIVE, Sections
+from ferrule.linkers.pe.state import Link
+
+
+@cython.final
+@cython.cclass
+class ModuleTables:
+    """What the modules add to, in turn."""
+
+    modules: list[Module]
+    module_numbers: dict[int, int]  # by object
+    records_stream: Stream
+    globals: SymbolIndex
+    declarations: DigestTable
+    symbol_count: int64_t
+    source_files: SourceFiles
+    known_files: DigestTable  # by their names in the objects, which spares asking `source_files`
+    name_offsets: Column32
+    list_offsets: Column32
+
+    def __init__(self, link: Link, modules: list[Module], records_stream: Stream, source_files: SourceFiles) -> None:
+        self.modules = modules
+        self.module_numbers = {file.number: number for number, file in enumerate(link.input_objects())}
+        self.records_stream = records_stream
+        self.globals = SymbolIndex(link.arena, symbols_size(link.sections))
+        self.declarations = DigestTable(link.arena)
+        self.source_files = source_files
+        self.known_files = DigestTable(link.arena)
+        self.name_offsets = Column32(link.arena)
+        self.list_offsets = Column32(link.arena)
+
+    @cython.cfunc
+    @cython.nogil
+    def add_globals(self, offered: GlobalRecords) -> None:
+        start: int64_t = 0
+        declaration: int64_t = 0
+        for row in range(offered.ends.size):
+            is_new: cython.bint = True
+            if offered.is_declaration.get(row):
+                self.declarations.expect(offered.digests.get(declaration + PREFETCH_DISTANCE))
+                known = self.declarations.digests.size
+                is_new = self.declarations.add(offered.digests.get(declaration)) == known
+                declaration += 1
+            if is_new:
+                offset = self.globals.records.append(offered.records.part(start, offered.ends.get(row) - start))
+                self.globals.index_last_record(offset, offered.keys.get(row))
+            start = offered.ends.get(row)
+
+    @cython.cfunc
+    @cython.nogil
+    def add_file(self, name: Span) -> int64_t:
+        number = self.known_files.add(digest_of(name))
+        if number == self.name_offsets.size:
+            self.learn_file(name)
+        return number
+
+    @cython.cfunc
+    @cython.nogil
+    def learn_file(self, name: Span) -> None:
+        with cython.gil:
+            self.add_path(to_bytes(name))
+
+    def add_path(self, name: bytes) -> None:
+        name_offset, list_offset = self.source_files.add(name)
+        self.name_offsets.append(name_offset)
+        self.list_offsets.append(list_offset)
+
+
+@cython.cfunc
+@cython.nogil
+def symbols_size(sections: Sections) -> int64_t:
+    size: int64_t = 0
+    for section in range(sections.role.size):
+        if sections.role.get(section) == CODEVIEW_SYMBOLS:
+            size += sections.size.get(section)
+    return size
+
+
+def write_modules(link: Link, tables: ModuleTables, types: MergedTypes, relocator: Relocator) -> None:
+    objects = [file for file in link.input_objects() if file.has_codeview and file.number not in types.unusable]
+    link.workers.pipeline(objects, lambda: ModuleStages(link, tables, types, relocator))
+    link.counts["Source files"] = len(tables.source_files.list_offsets)
+    link.counts["Module symbol records"] = tables.symbol_count
+    link.counts["Global symbol records"] = tables.globals.offsets.size
+
+
+@cython.final
+@cython.cclass
+class ModuleStages:
+    link: Link
+    tables: ModuleTables
+    types: MergedTypes
+    relocator: Relocator
+    rewriter: SymbolRewriter
+    relocated: Buffer
+    lines: Buffer
+    strings: Span
+    checksums: Span
+    files: Column32
+    unknown_subsection: int64_t
+    has_old_format: cython.bint
+    writes: list[tuple[list[tuple[int, int]], memoryview]]
+
+    def __init__(self, link: Link, tables: ModuleTables, types: MergedTypes, relocator: Relocator) -> None:
+        self.link = link
+        self.tables = tables
+        self.types = types
+        self.relocator = relocator
+        self.rewriter = SymbolRewriter(link.arena, types.function_types)
+        self.relocated = Buffer(link.arena)
+        self.lines = Buffer(link.arena)
+        self.files = Column32(link.arena)
+
+    def prepare(self, file: InputObject) -> None:
+        indices = self.types.maps.get(file.number) or Column32(self.link.arena)
+        self.rewriter.start_module(self.tables.module_numbers[file.number], indices)
+        self.strings = self.checksums = part(file.coff.data, 0, 0)
+        self.unknown_subsection = 0
+        self.has_old_format = False
+        clear(self.lines)
+        with file.source, cython.nogil:
+            for section in range(file.first_section, file.end_section):
+                if file.sections.role.get(section) == CODEVIEW_SYMBOLS and file.sections.state.get(section) == LIVE:
+                    self.add_section(file, section)
+
+    @cython.cfunc
+    @cython.nogil
+    def add_section(self, file: InputObject, section: int64_t) -> None:
+        original = file.sections.contents(section)
+        if original.size == 0:
+            return
+        if u32(original, 0) != CV_SIGNATURE_C13:
+            self.has_old_format = True
+            return
+        clear(self.relocated)
+        self.relocated.append(original)
+        self.relocator.relocate(file, section, self.relocated, 0)
+        at: int64_t = SIGNATURE_SIZE
+        while at < original.size:
+            size = subsection_size(original, at)
+            body, relocated = subsection_body(original, at, size), subsection_body(self.relocated.span(), at, size)
+            self.add_subsection(u32(original, at + SUBSECTION_KIND), body, relocated)
+            at = align_up(at + SUBSECTION_BODY + size, RECORD_ALIGNMENT)
+
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    def add_subsection(self, kind: int64_t, body: Span, relocated: Span) -> None:
+        if kind == DEBUG_S_SYMBOLS:
+            self.rewriter.add_subsection(body, relocated)
+        elif kind == DEBUG_S_LINES:
+            self.copy_subsection(kind, relocated)
+        elif kind == DEBUG_S_INLINEELINES:
+            self.remap_inlinees(body, self.copy_subsection(kind, relocated))
+        elif kind == DEBUG_S_STRINGTABLE:
+            self.strings = body
+        elif kind == DEBUG_S_FILECHKSMS:
+            self.checksums = body
+        elif not DEBUG_S_SYMBOLS <= kind <= DEBUG_S_LAST_KNOWN and not kind & DEBUG_S_IGNORE:
+            self.unknown_subsection = kind
+
+    @cython.cfunc
+    @cython.nogil
+    def copy_subsection(self, kind: int64_t, body: Span) -> int64_t:
+        """Return where its body now is."""
+        self.lines.append32(kind)
+        self.lines.append32(align_up(body.size, RECORD_ALIGNMENT))
+        start = self.lines.append(body)
+        self.lines.pad_to(RECORD_ALIGNMENT)
+        return start
+
+    @cython.cfunc
+    @cython.nogil
+    def remap_inlinees(self, inlinees: Span, start: int64_t) -> None:
+        at: int64_t = INLINEES_START
+        while at < inlinees.size:
+            self.lines.put32(start + at + INLINEE_ID, final_index(self.rewriter.indices, u32(inlinees, at + INLINEE_ID)))
+            at = after_inlinee(inlinees, at)
+
+    def commit(self, file: InputObject) -> None:
+        tables, stream = self.tables, self.rewriter.stream
+        self.warn_of_unknowns(file)
+        globals_start = tables.globals.records.size
+        with file.source, cython.nogil:
+            tables.add_globals(self.rewriter.offered)
+            self.add_checksums()
+        for field in self.rewriter.string_fields.to_list():
+            name = to_bytes(c_string(self.strings, u32(stream.span(), field)))
+            stream.put32(field, tables.source_files.strings.add(name))
+        if self.files.size > MAX_FILES_PER_MODULE:
+            raise FerruleError(f"{file}: a PDB can list at most {MAX_FILES_PER_MODULE:,} source files for one object")
+        tables.symbol_count += self.rewriter.count
+
+        module = tables.modules[tables.module_numbers[file.number]]
+        module.files = bytes(self.files.view())
+        new_globals = tables.globals.records.view()[globals_start:]
+        self.writes = [(tables.records_stream.reserve(len(new_globals)), new_globals)]
+        self.writes += module.reserve_stream(tables.records_stream.msf, stream.view(), self.lines.view())
+
+    @cython.cfunc
+    @cython.nogil
+    def add_checksums(self) -> None:
+        """Entries keep their offsets, by which the line tables name them. Only their names' offsets change."""
+        clear(self.files)
+        if self.checksums.size == 0:
+            return
+        start = self.copy_subsection(DEBUG_S_FILECHKSMS, self.checksums)
+        at: int64_t = 0
+        while at < self.checksums.size:
+            name_offset = u32(self.checksums, at + CHECKSUM_FILE_NAME)
+            if name_offset >= self.strings.size:
+                damaged(self.checksums, at, b"a source file's name lies outside the CodeView string table")
+            number = self.tables.add_file(c_string(self.strings, name_offset))
+            self.lines.put32(start + at + CHECKSUM_FILE_NAME, self.tables.name_offsets.get(number))
+            self.files.append(self.tables.list_offsets.get(number))
+            at = after_checksum(self.checksums, at)
+
+    def warn_of_unknowns(self, file: InputObject) -> None:
+        for kind in sorted(set(self.rewriter.unknown_kinds.to_list())):
+            self.link.warn_once(f"symbol records of the unknown kind {kind:#06x} are skipped", file)
+        if self.unknown_subsection:
+            self.link.warn_once(f"CodeView subsections of the unknown kind {self.unknown_subsection:#x} are skipped", file)
+        if self.has_old_format:
+            self.link.warn_once("symbols in a format older than Visual C++ 7's are skipped", file)
+
+    def finish(self, file: InputObject) -> None:
+        for space, data in self.writes:
+            self.tables.records_stream.msf.fill(space, data)
+        self.writes = []
+        file.source.release(0, len(file.source.data))

@@ -1,0 +1,220 @@
+"""Rewriting one object's symbol records for the PDB, and sorting them into its module's and the global ones."""
+
+import cython
+from cython.cimports.libc.stdint import int64_t
+
+from ferrule.core.arena import Arena
+from ferrule.core.buffer import Buffer
+from ferrule.core.columns import Column8, Column32, clear
+from ferrule.core.digest import DigestColumn, digest_of
+from ferrule.core.span import Span, c_string, part, require, u32
+from ferrule.formats.codeview.records import (
+    CV_SIGNATURE_C13,
+    FIRST_TYPE_INDEX,
+    RECORD_ALIGNMENT,
+    RECORD_BODY,
+    RECORD_KIND,
+    T_NOTTRANS,
+    TYPE_INDEX_SIZE,
+    record_kind,
+    record_size,
+)
+from ferrule.formats.codeview.symbols import (
+    CLOSES_SCOPE,
+    DECLARATION,
+    FILE_STATIC,
+    FILESTATIC_FILE_NAME,
+    GLOBAL_DATA,
+    ID_LIST,
+    ID_LIST_COUNT,
+    ID_LIST_START,
+    OPENS_SCOPE,
+    PLAIN,
+    PROCEDURE,
+    PROCEDURE_NAME,
+    PROCEDURE_TYPE,
+    S_END,
+    S_GPROC32,
+    S_GPROC32_ID,
+    S_LPROC32,
+    S_LPROC32_ID,
+    S_LPROCREF,
+    S_PROC_ID_END,
+    S_PROCREF,
+    S_SKIP,
+    SCOPE_END,
+    SCOPE_PARENT,
+    STATIC_DATA,
+    UNKNOWN,
+    SymbolLayouts,
+    append_reference,
+    end_symbol_record,
+    global_name_offset,
+)
+from ferrule.formats.pdb.symbol_index import sort_key
+from ferrule.linkers.pe.debuginfo.types import final_index
+
+
+@cython.final
+@cython.cclass
+class GlobalRecords:
+    """One module's offers to the global symbols."""
+
+    records: Buffer
+    ends: Column32
+    keys: Column32
+    is_declaration: Column8  # many modules repeat these, so each has a row in `digests`
+    digests: DigestColumn
+
+    def __init__(self, arena: Arena) -> None:
+        self.records = Buffer(arena)
+        self.ends = Column32(arena)
+        self.keys = Column32(arena)
+        self.is_declaration = Column8(arena)
+        self.digests = DigestColumn(arena)
+
+    @cython.cfunc
+    @cython.nogil
+    def forget(self) -> None:
+        clear(self.records)
+        clear(self.ends)
+        clear(self.keys)
+        clear(self.is_declaration)
+        clear(self.digests)
+
+    @cython.cfunc
+    @cython.nogil
+    def end_record(self, start: int64_t, is_declaration: cython.bint) -> None:
+        record = self.records.part(start, self.records.size - start)
+        self.ends.append(self.records.size)
+        self.keys.append(sort_key(c_string(record, global_name_offset(record))))
+        self.is_declaration.append(is_declaration)
+        if is_declaration:
+            self.digests.append(digest_of(record))
+
+
+@cython.final
+@cython.cclass
+class SymbolRewriter:
+    stream: Buffer  # the start of the module's stream
+    offered: GlobalRecords
+    string_fields: Column32  # the places in `stream` that hold an offset into the object's string table
+    count: int64_t
+    unknown_kinds: Column32
+
+    layouts: SymbolLayouts
+    function_types: Column32
+    indices: Column32
+    module_number: int64_t
+    scopes: Column32
+
+    def __init__(self, arena: Arena, function_types: Column32) -> None:
+        self.stream = Buffer(arena)
+        self.offered = GlobalRecords(arena)
+        self.string_fields = Column32(arena)
+        self.unknown_kinds = Column32(arena)
+        self.layouts = SymbolLayouts(arena)
+        self.function_types = function_types
+        self.scopes = Column32(arena)
+
+    def start_module(self, number: int64_t, indices: Column32) -> None:
+        self.module_number = number
+        self.indices = indices
+        self.count = 0
+        self.offered.forget()
+        clear(self.string_fields)
+        clear(self.unknown_kinds)
+        clear(self.stream)
+        self.stream.append32(CV_SIGNATURE_C13)
+
+    @cython.cfunc
+    @cython.nogil
+    def add_subsection(self, original: Span, relocated: Span) -> None:
+        """Records are read from the original, so that an error has an offset in the file, and copied from the other."""
+        clear(self.scopes)
+        at: int64_t = 0
+        while at < original.size:
+            size = record_size(original, at)
+            self.add_record(part(original, at, size), part(relocated, at, size))
+            at += size
+
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    def add_record(self, record: Span, relocated: Span) -> None:
+        treatment = self.layouts.treatment(record_kind(record))
+        is_outermost: cython.bint = self.scopes.size == 0
+        if treatment == GLOBAL_DATA or (is_outermost and treatment in (STATIC_DATA, DECLARATION)):
+            require(record, global_name_offset(record), 0, b"a symbol record is too short for its kind")
+            self.offered.end_record(self.copy(record, relocated, self.offered.records), treatment == DECLARATION)
+            if treatment != STATIC_DATA:
+                return
+        self.count += 1
+        if treatment == UNKNOWN or (is_outermost and treatment == CLOSES_SCOPE):  # which an unknown record opened
+            self.skip(record, treatment)
+            return
+        start = self.copy(record, relocated, self.stream)
+        if treatment != PLAIN:
+            self.treat(record, treatment, start)
+
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    def copy(self, record: Span, relocated: Span, out: Buffer) -> int64_t:
+        start = out.append(relocated)
+        if record.size & (RECORD_ALIGNMENT - 1):
+            end_symbol_record(out, start)
+        field = self.layouts.type_field(record_kind(record))
+        if field:
+            out.put32(start + field, final_index(self.indices, u32(record, field)))
+        return start
+
+    @cython.cfunc
+    @cython.nogil
+    def skip(self, record: Span, treatment: int64_t) -> None:
+        """Its type indices cannot be found, so it must not reach a debugger."""
+        start = self.stream.append(record)
+        self.stream.fill(start + RECORD_BODY, record.size - RECORD_BODY, 0)
+        self.stream.put16(start + RECORD_KIND, S_SKIP)
+        end_symbol_record(self.stream, start)
+        if treatment == UNKNOWN:
+            self.unknown_kinds.append(record_kind(record))
+
+    @cython.cfunc
+    @cython.nogil
+    def treat(self, record: Span, treatment: int64_t, start: int64_t) -> None:
+        if treatment in (PROCEDURE, OPENS_SCOPE):
+            require(record, SCOPE_END, 4, b"a symbol record is too short for its kind")
+            self.stream.put32(start + SCOPE_PARENT, self.scopes.peek(self.scopes.size - 1))
+            self.scopes.append(start)
+            if treatment == PROCEDURE:
+                self.add_procedure(record, start)
+        elif treatment == CLOSES_SCOPE:
+            self.stream.put32(self.scopes.get(self.scopes.size - 1) + SCOPE_END, start)
+            self.scopes.resize(self.scopes.size - 1)
+            if record_kind(record) == S_PROC_ID_END:
+                self.stream.put16(start + RECORD_KIND, S_END)
+        elif treatment == ID_LIST:
+            for position in range(u32(record, ID_LIST_COUNT)):
+                field = ID_LIST_START + position * TYPE_INDEX_SIZE
+                self.stream.put32(start + field, final_index(self.indices, u32(record, field)))
+        elif treatment == FILE_STATIC:
+            require(record, FILESTATIC_FILE_NAME, 4, b"a symbol record is too short for its kind")
+            self.string_fields.append(start + FILESTATIC_FILE_NAME)
+
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    def add_procedure(self, record: Span, start: int64_t) -> None:
+        kind = record_kind(record)
+        is_global: cython.bint = kind in (S_GPROC32, S_GPROC32_ID)
+        if kind in (S_GPROC32_ID, S_LPROC32_ID):
+            self.stream.put16(start + RECORD_KIND, S_GPROC32 if is_global else S_LPROC32)
+            function = u32(self.stream.span(), start + PROCEDURE_TYPE) - FIRST_TYPE_INDEX
+            if function >= 0:
+                is_known: cython.bint = function < self.function_types.size
+                self.stream.put32(start + PROCEDURE_TYPE, self.function_types.get(function) if is_known else T_NOTTRANS)
+        reference = self.offered.records.size
+        name = c_string(record, PROCEDURE_NAME)
+        append_reference(self.offered.records, S_PROCREF if is_global else S_LPROCREF, 0, start, self.module_number + 1, name)
+        self.offered.end_record(reference, False)

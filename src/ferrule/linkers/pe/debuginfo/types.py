@@ -1,0 +1,357 @@
+"""Merging the objects' type records into one of each.
+
+A record's digest covers its own bytes and, in place of each type index, the digest of the record that it names. So
+equal types have equal digests in every object, and duplicates are known before any index is rewritten. An object
+then goes through three stages:
+
+    prepare  digest its records
+    commit   look the digests up; a new one gets the next index, in the order of the inputs
+    finish   copy the new records only, with their indices rewritten, straight to the file
+"""
+
+import cython
+from cython.cimports.libc.stdint import int64_t
+
+from ferrule.core.arena import Arena
+from ferrule.core.buffer import Buffer
+from ferrule.core.columns import Column8, Column32, clear
+from ferrule.core.crc import Crc32
+from ferrule.core.digest import PREFETCH_DISTANCE, Digest, DigestColumn, DigestTable, mix, mix_bytes
+from ferrule.core.numbers import align_up
+from ferrule.core.span import Span, damaged, part, u32
+from ferrule.formats.codeview.records import (
+    CV_SIGNATURE_C13,
+    FIRST_TYPE_INDEX,
+    RECORD_ALIGNMENT,
+    SIGNATURE_SIZE,
+    T_NOTTRANS,
+    record_kind,
+    record_size,
+)
+from ferrule.formats.codeview.types import (
+    FUNC_ID_TYPE,
+    LF_FUNC_ID,
+    LF_MFUNC_ID,
+    LF_PRECOMP,
+    LF_TYPESERVER2,
+    IndexFields,
+    append_type_record,
+    is_id,
+)
+from ferrule.formats.pdb.hashes import type_hash
+from ferrule.formats.pdb.msf import Stream
+from ferrule.formats.pdb.type_stream import BUCKET_COUNT, INDEX_OFFSET_INTERVAL, TypeStream
+from ferrule.linkers.pe.groups import CODEVIEW_TYPES
+from ferrule.linkers.pe.input_object import InputObject
+from ferrule.linkers.pe.state import Link
+
+# The progress of a record.
+UNSEEN = 0
+WAITING = 1  # for the digests of records that come after it
+DIGESTED_TYPE = 2
+DIGESTED_ID = 3
+
+BYTES_PER_DISTINCT_RECORD = 200  # of input, roughly; it only sizes the tables
+MISSING_TYPES_WARNING = 4099
+
+
+@cython.final
+@cython.cclass
+class MergedStream:
+    table: DigestTable  # a record's number is its index, less FIRST_TYPE_INDEX
+    size: int64_t
+    index_offsets: Column32
+    hashes: dict[int, bytes]  # by object
+    output: TypeStream
+
+    def __init__(self, arena: Arena, stream: Stream, expected_count: int64_t) -> None:
+        self.table = DigestTable(arena, expected_count)
+        self.index_offsets = Column32(arena)
+        self.hashes = {}
+        self.output = TypeStream(stream)
+
+    def finish(self) -> None:
+        self.output.finish(b"".join([part for _, part in sorted(self.hashes.items())]), self.index_offsets.view())
+
+
+@cython.final
+@cython.cclass
+class MergedTypes:
+    types: MergedStream
+    ids: MergedStream
+    function_types: Column32  # by the number of an id: the type of the function that it stands for
+    maps: dict[int, Column32]  # by object: the final index of each of its records
+    unusable: set[int]  # the objects whose types are somewhere else
+    input_count: int64_t
+    crc: Crc32
+
+    def __init__(self, arena: Arena, types: Stream, ids: Stream, input_size: int64_t) -> None:
+        self.types = MergedStream(arena, types, input_size // BYTES_PER_DISTINCT_RECORD)
+        self.ids = MergedStream(arena, ids, input_size // BYTES_PER_DISTINCT_RECORD // 3)
+        self.function_types = Column32(arena)
+        self.maps = {}
+        self.unusable = set()
+        self.crc = Crc32(arena)
+
+
+def merge_types(link: Link, types: Stream, ids: Stream) -> MergedTypes:
+    work = [(file, section) for file in link.objects for section in file.sections_in_role(CODEVIEW_TYPES)[:1]]
+    work = [(file, section) for file, section in work if link.sections.size[section]]
+    input_size = sum([link.sections.size[section] for _, section in work])
+    merged = MergedTypes(link.arena, types, ids, input_size)
+    link.workers.pipeline(work, lambda: TypeStages(link, merged))
+    merged.types.finish()
+    merged.ids.finish()
+    link.counts["Input type records"] = merged.input_count
+    link.counts["Bytes of input type records"] = input_size
+    link.counts["Merged TPI records"] = len(merged.types.table)
+    link.counts["Merged IPI records"] = len(merged.ids.table)
+    return merged
+
+
+@cython.final
+@cython.cclass
+class NewRecords:
+    """What one object adds to one stream."""
+
+    stream: MergedStream
+    positions: Column32  # in the order of digesting
+    size: int64_t
+    space: list[tuple[int, int]]
+
+    def __init__(self, arena: Arena, stream: MergedStream) -> None:
+        self.stream = stream
+        self.positions = Column32(arena)
+
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    def add(self, position: int64_t, index: int64_t, size: int64_t) -> None:
+        start = self.stream.size
+        self.positions.append(position)
+        self.size += size
+        self.stream.size += size
+        if start == 0 or self.stream.size // INDEX_OFFSET_INTERVAL > start // INDEX_OFFSET_INTERVAL:
+            self.stream.index_offsets.append(index)
+            self.stream.index_offsets.append(start)
+
+
+@cython.final
+@cython.cclass
+class TypeStages:
+    link: Link
+    merged: MergedTypes
+    data: Span
+    starts: Column32  # by record, with one more for the end
+    progress: Column8
+    digests: DigestColumn
+    order: Column32  # the records as they were digested, so each comes after those that it names
+    fields: IndexFields
+    field_starts: Column32  # by position in `order`, with one more for the end
+    stack: Column32
+    indices: Column32
+    new_types: NewRecords
+    new_ids: NewRecords
+    scratch: Buffer
+    hashes: Column32
+
+    def __init__(self, link: Link, merged: MergedTypes) -> None:
+        arena = link.arena
+        self.link = link
+        self.merged = merged
+        self.starts = Column32(arena)
+        self.progress = Column8(arena)
+        self.digests = DigestColumn(arena)
+        self.order = Column32(arena)
+        self.fields = IndexFields(arena)
+        self.field_starts = Column32(arena)
+        self.stack = Column32(arena)
+        self.new_types = NewRecords(arena, merged.types)
+        self.new_ids = NewRecords(arena, merged.ids)
+        self.scratch = Buffer(arena)
+        self.hashes = Column32(arena)
+
+    def prepare(self, item: tuple[InputObject, int]) -> None:
+        file: InputObject = item[0]
+        self.data = file.sections.contents(item[1])
+        with file.source, cython.nogil:
+            self.find_records()
+            if self.is_self_contained():
+                self.digest_records()
+
+    @cython.cfunc
+    @cython.nogil
+    def find_records(self) -> None:
+        clear(self.starts)
+        clear(self.order)
+        at: int64_t = SIGNATURE_SIZE
+        while at < self.data.size and u32(self.data, 0) == CV_SIGNATURE_C13:
+            self.starts.append(at)
+            at += record_size(self.data, at)
+        self.starts.append(at)
+
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    def record(self, number: int64_t) -> Span:
+        return part(self.data, self.starts.peek(number), self.starts.peek(number + 1) - self.starts.peek(number))
+
+    @cython.cfunc
+    @cython.nogil
+    def is_self_contained(self) -> cython.bint:
+        if u32(self.data, 0) != CV_SIGNATURE_C13:
+            return False
+        return self.starts.size == 1 or record_kind(self.record(0)) not in (LF_TYPESERVER2, LF_PRECOMP)
+
+    @cython.cfunc
+    @cython.nogil
+    def digest_records(self) -> None:
+        count = self.starts.size - 1
+        clear(self.progress)
+        self.progress.resize(count)
+        self.digests.resize(max(count, self.digests.size))
+        clear(self.fields.offsets)
+        clear(self.field_starts)
+        self.field_starts.append(0)
+        for number in range(count):
+            if self.progress.get(number) == UNSEEN and not self.try_digest(number):
+                self.digest_out_of_order(number)
+
+    @cython.cfunc
+    @cython.nogil
+    def digest_out_of_order(self, first: int64_t) -> None:
+        """MASM writes records that name later ones, so digest those first."""
+        self.stack.append(first)
+        while self.stack.size:
+            number = self.stack.get(self.stack.size - 1)
+            height = self.stack.size
+            if self.progress.get(number) >= DIGESTED_TYPE or self.try_digest(number):
+                self.stack.resize(height - 1)
+            else:
+                self.push_awaited(number)
+
+    @cython.cfunc
+    @cython.nogil
+    def push_awaited(self, number: int64_t) -> None:
+        record = self.record(number)
+        first_field = self.fields.offsets.size
+        self.progress.set(number, WAITING)
+        self.fields.find(record)
+        for field in range(first_field, self.fields.offsets.size):
+            named = u32(record, self.fields.offsets.get(field)) - FIRST_TYPE_INDEX
+            if named >= self.progress.size:
+                damaged(record, self.fields.offsets.get(field), b"a type record names a type that does not exist")
+            if named >= 0 and self.progress.get(named) == WAITING:
+                damaged(record, self.fields.offsets.get(field), b"type records name each other in a circle")
+            if named >= 0 and self.progress.get(named) == UNSEEN:
+                self.stack.append(named)
+        self.fields.offsets.resize(first_field)
+
+    @cython.cfunc
+    @cython.nogil
+    def try_digest(self, number: int64_t) -> cython.bint:
+        """Return False if the record names one that has no digest yet."""
+        record = self.record(number)
+        first_field = self.fields.offsets.size
+        self.fields.find(record)
+        clear(self.scratch)
+        self.scratch.append(record)
+        digest = Digest(0, 0)
+        for field in range(first_field, self.fields.offsets.size):
+            at = self.fields.offsets.get(field)
+            named = u32(record, at) - FIRST_TYPE_INDEX
+            if named < 0:
+                continue
+            if named >= self.progress.size or self.progress.get(named) < DIGESTED_TYPE:
+                self.fields.offsets.resize(first_field)
+                return False
+            digest = mix(digest, self.digests.get(named).low, self.digests.get(named).high)
+            self.scratch.put32(at, FIRST_TYPE_INDEX)
+        self.digests.set(number, mix_bytes(digest, self.scratch.span()))
+        self.progress.set(number, DIGESTED_ID if is_id(record_kind(record)) else DIGESTED_TYPE)
+        self.order.append(number)
+        self.field_starts.append(self.fields.offsets.size)
+        return True
+
+    def commit(self, item: tuple[InputObject, int]) -> None:
+        file = item[0]
+        self.indices = self.merged.maps[file.number] = Column32(self.link.arena, self.order.size)
+        self.merged.input_count += self.order.size
+        if not self.is_self_contained():
+            self.merged.unusable.add(file.number)
+            cause = "its types are in a PDB (/Zi), a precompiled header or an older format"
+            self.link.warn(f"{file}: {cause}, so its debug information is left out [LNK4099]", MISSING_TYPES_WARNING)
+        if self.fields.unknown_kind:
+            kind, self.fields.unknown_kind = self.fields.unknown_kind, 0
+            self.link.warn_once(f"type records of the unknown kind {kind:#06x} are copied as they are", file)
+        new: NewRecords
+        for new in (self.new_types, self.new_ids):
+            clear(new.positions)
+            new.size = 0
+        with cython.nogil:
+            for position in range(self.order.size):
+                self.assign_index(position)
+        for new in (self.new_types, self.new_ids):
+            new.space = new.stream.output.stream.reserve(new.size)
+
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    def assign_index(self, position: int64_t) -> None:
+        ahead = self.order.peek(position + PREFETCH_DISTANCE)
+        if self.progress.get(ahead) == DIGESTED_ID:
+            self.merged.ids.table.expect(self.digests.get(ahead))
+        else:
+            self.merged.types.table.expect(self.digests.get(ahead))
+        number = self.order.get(position)
+        if self.progress.get(number) == DIGESTED_TYPE:
+            self.look_up(self.new_types, position, number)
+        elif self.look_up(self.new_ids, position, number):
+            record = self.record(number)
+            is_function: cython.bint = record_kind(record) in (LF_FUNC_ID, LF_MFUNC_ID)
+            self.merged.function_types.append(final_index(self.indices, u32(record, FUNC_ID_TYPE)) if is_function else T_NOTTRANS)
+
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    def look_up(self, new: NewRecords, position: int64_t, number: int64_t) -> cython.bint:
+        """Tell whether the record is new."""
+        known = new.stream.table.digests.size
+        index = new.stream.table.add(self.digests.get(number))
+        self.indices.set(number, FIRST_TYPE_INDEX + index)
+        if index == known:
+            new.add(position, FIRST_TYPE_INDEX + index, align_up(self.record(number).size, RECORD_ALIGNMENT))
+        return index == known
+
+    def finish(self, item: tuple[InputObject, int]) -> None:
+        file, section = item
+        new: NewRecords
+        for new in (self.new_types, self.new_ids):
+            with file.source, cython.nogil:
+                clear(self.scratch)
+                clear(self.hashes)
+                for row in range(new.positions.size):
+                    self.copy_record(new.positions.get(row))
+            new.stream.hashes[file.number] = bytes(self.hashes.view())
+            new.stream.output.stream.msf.fill(new.space, self.scratch.view())
+        file.source.release(file.sections.data_offset[section], file.sections.size[section])
+
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    def copy_record(self, position: int64_t) -> None:
+        record = self.record(self.order.get(position))
+        start = append_type_record(self.scratch, record)
+        for field in range(self.field_starts.get(position), self.field_starts.get(position + 1)):
+            at = self.fields.offsets.get(field)
+            self.scratch.put32(start + at, final_index(self.indices, u32(record, at)))
+        self.hashes.append(type_hash(self.scratch.part(start, self.scratch.size - start), self.merged.crc) % BUCKET_COUNT)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+def final_index(indices: Column32, index: int64_t) -> int64_t:
+    if index < FIRST_TYPE_INDEX:
+        return index
+    return indices.peek(index - FIRST_TYPE_INDEX) or T_NOTTRANS

@@ -1,0 +1,80 @@
+"""Completing the options: what a .def file says, and the defaults that depend on other options."""
+
+from __future__ import annotations
+
+import os
+
+from ferrule.core.errors import FerruleError
+from ferrule.core.inputs import read_text
+from ferrule.linkers.pe.options import FOLD_ALL, FOLD_NOTHING, Options
+
+DEFAULT_MERGES = {
+    b".00cfg": b".rdata",
+    b".bss": b".data",
+    b".didat": b".data",
+    b".edata": b".rdata",
+    b".idata": b".rdata",
+    b".xdata": b".rdata",
+}
+MINGW_MERGES = {b".CRT": b".rdata", b".ctors": b".rdata", b".dtors": b".rdata"}
+
+
+def completed(given: Options) -> Options:
+    options = given.copy()
+    if options.definition_file:
+        apply_definition_file(options, options.definition_file)
+    if not options.inputs and not options.whole_archives and not options.definition_file:
+        raise FerruleError("no input files")
+    if options.no_entry and not options.dll:
+        raise FerruleError("only a DLL can do without an entry point: /NOENTRY needs /DLL")
+    name_outputs(options)
+    options.merges = DEFAULT_MERGES | (MINGW_MERGES if options.mingw else {}) | options.merges
+    if options.strip_unreferenced is None:
+        options.strip_unreferenced = not options.debug
+    if options.fold is None:
+        options.fold = FOLD_ALL if options.strip_unreferenced else FOLD_NOTHING
+    if options.keep_unchanged_import_library is None:
+        options.keep_unchanged_import_library = not options.strip_unreferenced and options.fold == FOLD_NOTHING
+    if options.build_id is None:
+        options.build_id = options.mingw and options.debug
+    for name in ("auto_import", "pseudo_relocations", "allow_duplicate_weak"):
+        if getattr(options, name) is None:
+            setattr(options, name, options.mingw)
+    return options
+
+
+def name_outputs(options: Options) -> None:
+    if not options.output:
+        first = [*(file.path for file in options.inputs), *options.whole_archives, options.definition_file or ""][0]
+        options.output = os.path.splitext(os.path.basename(first))[0] + (".dll" if options.dll else ".exe")
+    stem = os.path.splitext(options.output)[0]
+    if options.write_import_library is None:
+        options.write_import_library = not options.mingw or bool(options.import_library)
+    options.import_library = options.import_library or f"{stem}.lib"
+    options.pdb_path = options.pdb_path or f"{stem}.pdb"
+    if options.map_file == "":
+        options.map_file = f"{stem}.map"
+    if options.section_map_file == "":
+        options.section_map_file = f"{stem}.map"
+
+
+def apply_definition_file(options: Options, path: str) -> None:
+    from ferrule.formats.coff.module_definition import parse_module_definition
+
+    module = parse_module_definition(read_text(path), path)
+    options.exports += module.exports
+    options.output = options.output or module.name
+    options.import_name = os.path.basename(module.name) or None
+    if options.image_base is None:
+        options.image_base = module.image_base
+    options.stack = with_sizes(options.stack, module.stack)
+    options.heap = with_sizes(options.heap, module.heap)
+    options.image_version = module.version or options.image_version
+    for name, letters in module.sections.items():
+        options.section_attributes.setdefault(os.fsencode(name), letters)
+
+
+def with_sizes(sizes: tuple[int, int], given: list[int]) -> tuple[int, int]:
+    """Replace the reserve, or both the reserve and the commit."""
+    reserve, commit = [*given, *sizes[len(given) :]]
+    return reserve, commit

@@ -1,0 +1,42 @@
+"""The flags that objects carry in their `.drectve` sections."""
+
+from __future__ import annotations
+
+import os
+
+from ferrule.core.arguments import split_windows
+from ferrule.core.errors import FerruleError
+from ferrule.core.inputs import Source
+from ferrule.linkers.pe.flags import FlagReader, split_flag
+from ferrule.linkers.pe.state import Link
+
+ALLOWED = {
+    *("aligncomm", "alternatename", "defaultlib", "entry", "exclude-symbols", "export", "failifmismatch"),
+    *("heap", "include", "includeoptional", "merge", "nodefaultlib", "release", "section", "stack", "subsystem"),
+    *("disallowlib", "editandcontinue", "guardsym", "inferasanlibs", "manifestdependency", "throwingnew"),
+}
+
+
+class Directives:
+    def __init__(self, link: Link) -> None:
+        self.link = link
+        self.seen: set[str] = set()  # most objects repeat the same few flags
+
+    def apply(self, text: bytes, source: Source) -> list[str]:
+        """Apply an object's flags to the link, and return the default libraries that they newly ask for."""
+        options = self.link.options
+        reader = FlagReader(options, origin=str(source))
+        libraries, required = len(options.default_libraries), len(options.required_symbols)
+        for argument in split_windows(os.fsdecode(text)):
+            if argument in self.seen:
+                continue
+            self.seen.add(argument)
+            if split_flag(argument)[0] not in ALLOWED:
+                raise FerruleError(f"{source}: {argument} is not allowed in an object's directives")
+            try:
+                reader.apply(argument)
+            except FerruleError as error:
+                raise FerruleError(f"{source}: {error}") from error
+        for name in options.required_symbols[required:]:
+            self.link.require(name, f"/INCLUDE in {source}")
+        return options.default_libraries[libraries:]

@@ -1,0 +1,368 @@
+"""The flags of link.exe and lld-link.
+
+A flag starts with `/` or `-`, in either case, and a value follows a colon. Each flag is in exactly one table below,
+or has a method of FlagReader. docs/windows-linker.md lists them for users.
+"""
+
+from __future__ import annotations
+
+import os
+
+from ferrule.core.errors import FerruleError
+from ferrule.formats.coff.constants import MACHINE_NAMES, MAX_ALIGNMENT
+from ferrule.formats.coff.export_request import parse_export, parse_number
+from ferrule.formats.pe import headers
+from ferrule.linkers.pe.defaults import DEFAULT_MERGES, with_sizes
+from ferrule.linkers.pe.options import FOLD_ALL, FOLD_NOTHING, FOLD_SAFE, Input, Options
+
+# Flags that take nothing or `:no`, and the option or header bit that each sets.
+SWITCHES = {
+    "auto-import": "auto_import",
+    "brepro": "reproducible",
+    "build-id": "build_id",
+    "cetcompat": "cet_compatible",
+    "demangle": "demangle",
+    "dll": "dll",
+    "incremental": "keep_unchanged_import_library",
+    "lld-allow-duplicate-weak": "allow_duplicate_weak",
+    "lldmingw": "mingw",
+    "noentry": "no_entry",
+    "runtime-pseudo-reloc": "pseudo_relocations",
+    "wx": "warnings_are_errors",
+}
+DLL_CHARACTERISTICS = {
+    "appcontainer": headers.IMAGE_DLLCHARACTERISTICS_APPCONTAINER,
+    "dynamicbase": headers.IMAGE_DLLCHARACTERISTICS_DYNAMIC_BASE,
+    "highentropyva": headers.IMAGE_DLLCHARACTERISTICS_HIGH_ENTROPY_VA,
+    "integritycheck": headers.IMAGE_DLLCHARACTERISTICS_FORCE_INTEGRITY,
+    "noseh": headers.IMAGE_DLLCHARACTERISTICS_NO_SEH,
+    "nxcompat": headers.IMAGE_DLLCHARACTERISTICS_NX_COMPAT,
+    "tsaware": headers.IMAGE_DLLCHARACTERISTICS_TERMINAL_SERVER_AWARE,
+}
+INVERTED_DLL_CHARACTERISTICS = {
+    "allowbind": headers.IMAGE_DLLCHARACTERISTICS_NO_BIND,
+    "allowisolation": headers.IMAGE_DLLCHARACTERISTICS_NO_ISOLATION,
+}
+PATHS = {
+    "def": "definition_file",
+    "implib": "import_library",
+    "out": "output",
+    "output-def": "output_definition_file",
+    "pdb": "pdb_path",
+    "pdbaltpath": "pdb_alternate_path",
+    "pdbsourcepath": "pdb_source_path",
+}
+# These change nothing that ferrule writes: they tune another linker's speed, messages or code generation.
+WITHOUT_EFFECT = {
+    *("cgthreads", "color-diagnostics", "debugtype", "disallowlib", "editandcontinue", "emitpogophaseinfo"),
+    *("errorreport", "fastfail", "fat-lto-objects", "guardsym", "idlout", "ignoreidl", "ilk", "kill-at", "lldignoreenv"),
+    *("lldltocache", "lldltocachepolicy", "ltcg", "ltcgout", "maxilksize", "mllvm", "no-color-diagnostics"),
+    *("noexp", "nocoffgrpinfo", "nologo", "pdbcompress", "rsp-quoting", "safeseh", "stdcall-fixup", "throwingnew"),
+    *("tlbid", "tlbout", "winmdfile", "call-graph-profile-sort", "prefetch-inputs"),
+}
+# These would change the output. Each is accepted only with `:no`, if it has such a form.
+UNSUPPORTED = {
+    *("arm64xsameaddress", "assemblydebug", "assemblymodule", "assemblyresource", "call-graph-ordering-file"),
+    *("clrimagetype", "delay", "delayload", "delaysign", "dependentloadflag", "driver", "dwodir", "functionpadmin"),
+    *("guard", "hotpatchcompatible", "inferasanlibs", "kernel", "keycontainer", "keyfile", "lib", "linkrepro"),
+    *("manifest", "manifestdependency", "manifestfile", "manifestinput", "manifestuac", "natvis", "order"),
+    *("pdbstream", "pdbstripped", "print-symbol-order", "profile", "release", "reproduce", "sectionlayout"),
+    *("sourcelink", "start-lib", "end-lib", "stub", "vctoolsdir", "vctoolsversion", "vfsoverlay", "winmd"),
+    *("winsdkdir", "winsdkversion", "winsysroot", "wrap"),
+}
+MACHINES = {name: machine for machine, name in MACHINE_NAMES.items()}
+MACHINES |= {"amd64": MACHINES["x64"], "i386": MACHINES["x86"]}
+SWAP_RUN = {"cd": headers.IMAGE_FILE_REMOVABLE_RUN_FROM_SWAP, "net": headers.IMAGE_FILE_NET_RUN_FROM_SWAP}
+IMAGE_BASE_ALIGNMENT = 64 << 10
+
+
+def split_flag(argument: str) -> tuple[str, str | None]:
+    """Return a flag's name in lower case, or nothing if this is no flag, and its value."""
+    name, colon, value = argument[1:].partition(":")
+    return name.lower() if argument.startswith(("/", "-")) else "", value if colon else None
+
+
+def with_bit(bits: int, bit: int, wanted: bool) -> int:
+    return bits | bit if wanted else bits & ~bit
+
+
+def is_on(value: str | None) -> bool:
+    if value is not None and value.lower() != "no":
+        raise ValueError("it takes no value but NO")
+    return value is None
+
+
+def needed(value: str | None) -> str:
+    if not value:
+        raise ValueError("it needs a value")
+    return value
+
+
+def pair(value: str | None, separator: str, form: str) -> tuple[str, str]:
+    first, _, second = needed(value).partition(separator)
+    if not first or not second:
+        raise ValueError(f"expected {form}")
+    return first, second
+
+
+def version(text: str) -> tuple[int, int]:
+    major, _, minor = text.partition(".")
+    return parse_number(major, 16, base=10), parse_number(minor or "0", 16, base=10)
+
+
+def power_of_two(value: str | None) -> int:
+    number = parse_number(needed(value), 31)
+    if number.bit_count() != 1:
+        raise ValueError("not a power of two")
+    return number
+
+
+def choose(text: str, choices: dict[str, int]) -> int:
+    if text.lower() not in choices:
+        raise ValueError(f"expected one of {', '.join(choices)}")
+    return choices[text.lower()]
+
+
+class FlagReader:
+    """The method for `/NAME` is `on_name`. It raises ValueError for a bad value."""
+
+    def __init__(self, options: Options, origin: str = "the command line") -> None:
+        self.options = options
+        self.origin = origin
+
+    def apply(self, argument: str) -> None:
+        name, value = split_flag(argument)
+        try:
+            if not self.apply_flag(name, value):
+                self.add_input(argument)
+        except ValueError as error:
+            raise FerruleError(f"{argument}: {error}") from error
+
+    def apply_flag(self, name: str, value: str | None) -> bool:
+        options = self.options
+        if method := getattr(self, "on_" + name.replace("-", "_"), None):
+            method(value)
+        elif name in SWITCHES:
+            setattr(options, SWITCHES[name], is_on(value))
+        elif name in DLL_CHARACTERISTICS:
+            options.dll_characteristics = with_bit(options.dll_characteristics, DLL_CHARACTERISTICS[name], is_on(value))
+        elif name in INVERTED_DLL_CHARACTERISTICS:
+            bit = INVERTED_DLL_CHARACTERISTICS[name]
+            options.dll_characteristics = with_bit(options.dll_characteristics, bit, not is_on(value))
+        elif name in PATHS:
+            setattr(options, PATHS[name], needed(value))
+        elif name in UNSUPPORTED:
+            if (value or "").lower() != "no":
+                raise ValueError("this flag is not supported")
+        else:
+            return name in WITHOUT_EFFECT
+        return True
+
+    def add_input(self, argument: str) -> None:
+        """A slash also starts an absolute path."""
+        name = split_flag(argument)[0]
+        looks_like_flag = argument.startswith("-") or (name and "/" not in name and "." not in name)
+        if looks_like_flag and not os.path.exists(argument):
+            raise ValueError("unknown flag" + self.suggestion(name))
+        self.options.inputs.append(Input(argument))
+
+    def suggestion(self, name: str) -> str:
+        import difflib
+
+        methods = (method.removeprefix("on_").replace("_", "-") for method in dir(self) if method.startswith("on_"))
+        known = [*methods, *SWITCHES, *DLL_CHARACTERISTICS, *INVERTED_DLL_CHARACTERISTICS, *PATHS, *WITHOUT_EFFECT]
+        return "".join(f"; did you mean /{match}?" for match in difflib.get_close_matches(name, known, n=1, cutoff=0.75))
+
+    # Inputs
+
+    def on_libpath(self, value: str | None) -> None:
+        self.options.library_paths.append(needed(value))
+
+    def on_defaultlib(self, value: str | None) -> None:
+        self.options.default_libraries.append(needed(value))
+
+    def on_nodefaultlib(self, value: str | None) -> None:
+        if value is None:
+            self.options.use_default_libraries = False
+        else:
+            self.options.excluded_libraries.append(value)
+
+    def on_wholearchive(self, value: str | None) -> None:
+        if value is None:
+            self.options.all_archives_whole = True
+        else:
+            self.options.whole_archives.append(needed(value))
+            self.options.inputs.append(Input(value))
+
+    def on_machine(self, value: str | None) -> None:
+        self.options.machine = choose(needed(value), MACHINES)
+
+    # Symbols
+
+    def on_entry(self, value: str | None) -> None:
+        self.options.entry = os.fsencode(needed(value))
+
+    def on_include(self, value: str | None) -> None:
+        self.options.required_symbols.append(os.fsencode(needed(value)))
+
+    def on_includeoptional(self, value: str | None) -> None:
+        self.options.optional_symbols.append(os.fsencode(needed(value)))
+
+    def on_alternatename(self, value: str | None) -> None:
+        name, default = map(os.fsencode, pair(value, "=", "name=default"))
+        if self.options.alternate_names.setdefault(name, default) != default:
+            raise ValueError(f"it already has the alternate name {os.fsdecode(self.options.alternate_names[name])}")
+
+    def on_aligncomm(self, value: str | None) -> None:
+        name, logarithm = pair(value, ",", "name,logarithm")
+        alignment = 1 << parse_number(logarithm, 5)
+        if alignment > MAX_ALIGNMENT:
+            raise ValueError(f"the largest alignment is {MAX_ALIGNMENT}")
+        alignments = self.options.common_alignments
+        alignments[os.fsencode(name)] = max(alignment, alignments.get(os.fsencode(name), 1))
+
+    def on_failifmismatch(self, value: str | None) -> None:
+        key, wanted = pair(value, "=", "key=value")
+        known, origin = self.options.required_matches.setdefault(key, (wanted, self.origin))
+        if known != wanted:
+            raise ValueError(f"{origin} was built with {key}={known}")
+
+    def on_force(self, value: str | None) -> None:
+        which = choose("all" if value is None else value, {"all": 0, "multiple": 1, "unresolved": 2})
+        self.options.allow_duplicates |= which in (0, 1)
+        self.options.allow_undefined |= which in (0, 2)
+
+    # Exports
+
+    def on_export(self, value: str | None) -> None:
+        self.options.exports.append(parse_export(needed(value), self.origin))
+
+    def on_export_all_symbols(self, value: str | None) -> None:
+        self.options.export_all = is_on(value)
+
+    def on_exclude_all_symbols(self, value: str | None) -> None:
+        self.options.export_all = self.options.export_all or False
+
+    def on_exclude_symbols(self, value: str | None) -> None:
+        self.options.excluded_exports += os.fsencode(needed(value)).split(b",")
+
+    def on_noimplib(self, value: str | None) -> None:
+        self.options.write_import_library = False
+
+    # Sections
+
+    def on_opt(self, value: str | None) -> None:
+        for word in needed(value).lower().split(","):
+            setting = word.partition("=")[0]
+            if setting in ("ref", "noref"):
+                self.options.strip_unreferenced = setting == "ref"
+            elif setting in ("icf", "safeicf", "noicf"):
+                self.options.fold = {"icf": FOLD_ALL, "safeicf": FOLD_SAFE, "noicf": FOLD_NOTHING}[setting]
+            elif setting not in ("lbr", "nolbr", "nolldtailmerge") and not setting.startswith(("lldlto", "lto", "nolto")):
+                raise ValueError(f"{word} is not supported")
+
+    def on_merge(self, value: str | None) -> None:
+        source, target = map(os.fsencode, pair(value, "=", "from=to"))
+        if not {source, target}.isdisjoint((b".rsrc", b".reloc")):
+            raise ValueError("Windows needs .rsrc and .reloc to stand alone")
+        if self.options.merges.setdefault(source, target) != target and source not in DEFAULT_MERGES:
+            raise ValueError(f"that section is already merged into {os.fsdecode(self.options.merges[source])}")
+        self.options.merges[source] = target
+
+    def on_section(self, value: str | None) -> None:
+        name, letters = pair(value, ",", "name,attributes")
+        if set(letters.upper()) - set("!DEKPRSW"):
+            raise ValueError("the attributes are the letters DEKPRSW, each of which may follow a !")
+        self.options.section_attributes[os.fsencode(name)] = letters.upper()
+
+    def on_align(self, value: str | None) -> None:
+        self.options.section_alignment = power_of_two(value)
+
+    def on_filealign(self, value: str | None) -> None:
+        self.options.file_alignment = power_of_two(value)
+
+    # Headers
+
+    def on_base(self, value: str | None) -> None:
+        self.options.image_base = parse_number(needed(value).partition(",")[0], 63)
+        if self.options.image_base % IMAGE_BASE_ALIGNMENT:
+            raise ValueError("Windows loads an image only at a multiple of 64 KiB")
+
+    def on_fixed(self, value: str | None) -> None:
+        self.options.relocatable = not is_on(value)
+
+    def on_largeaddressaware(self, value: str | None) -> None:
+        bit = headers.IMAGE_FILE_LARGE_ADDRESS_AWARE
+        self.options.characteristics = with_bit(self.options.characteristics, bit, is_on(value))
+
+    def on_swaprun(self, value: str | None) -> None:
+        for word in needed(value).split(","):
+            self.options.characteristics |= choose(word, SWAP_RUN)
+
+    def on_subsystem(self, value: str | None) -> None:
+        name, _, number = needed(value).partition(",")
+        self.options.subsystem = choose(name, headers.SUBSYSTEMS)
+        if number:
+            self.options.subsystem_version = version(number)
+
+    def on_version(self, value: str | None) -> None:
+        self.options.image_version = version(needed(value))
+
+    def on_osversion(self, value: str | None) -> None:
+        self.options.os_version = version(needed(value))
+
+    def on_stack(self, value: str | None) -> None:
+        self.options.stack = with_sizes(self.options.stack, [parse_number(n, 64) for n in needed(value).split(",", 1)])
+
+    def on_heap(self, value: str | None) -> None:
+        self.options.heap = with_sizes(self.options.heap, [parse_number(n, 64) for n in needed(value).split(",", 1)])
+
+    def on_timestamp(self, value: str | None) -> None:
+        self.options.time_stamp = parse_number(needed(value), 32)
+        self.options.reproducible = False
+
+    # Debug information and maps
+
+    def on_debug(self, value: str | None) -> None:
+        options = self.options
+        options.debug = options.write_pdb = options.keep_dwarf = options.write_symbol_table = False
+        for word in ("full" if value is None else value).lower().split(","):
+            if word in ("full", "fastlink", "ghash", "noghash"):
+                options.debug = options.write_pdb = options.keep_dwarf = True
+            elif word == "dwarf":
+                options.debug = options.keep_dwarf = options.write_symbol_table = True
+            elif word == "symtab":
+                options.write_symbol_table = True
+                options.strip_unreferenced = options.strip_unreferenced or False
+            elif word in ("none", "nodwarf", "nosymtab"):
+                options.keep_dwarf &= word == "nosymtab"
+                options.write_symbol_table &= word == "nodwarf"
+            else:
+                raise ValueError(f"unknown kind of debug information: {word}")
+
+    def on_pdbpagesize(self, value: str | None) -> None:
+        from ferrule.formats.pdb.msf import PAGE_SIZES
+
+        self.options.pdb_page_size = choose(needed(value), {str(size): size for size in PAGE_SIZES})
+
+    def on_map(self, value: str | None) -> None:
+        self.options.map_file = value or ""
+
+    def on_mapinfo(self, value: str | None) -> None:
+        self.options.map_exports = bool(choose(needed(value), {"exports": 1}))
+
+    def on_lldmap(self, value: str | None) -> None:
+        self.options.section_map_file = value or ""
+
+    # The run itself
+
+    def on_threads(self, value: str | None) -> None:
+        self.options.threads = parse_number(needed(value), 10)
+        if not self.options.threads:
+            raise ValueError("there must be at least one thread")
+
+    def on_errorlimit(self, value: str | None) -> None:
+        self.options.error_limit = parse_number(needed(value), 31)
+
+    def on_ignore(self, value: str | None) -> None:
+        self.options.ignored_warnings += [parse_number(code, 31, base=10) for code in needed(value).split(",")]

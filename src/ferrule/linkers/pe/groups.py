@@ -1,0 +1,98 @@
+"""Section groups: the input sections that have one name and one set of permissions.
+
+A name such as `.CRT$XCU` puts a section into `.CRT` in the image, ordered among its neighbours by what follows the
+dollar sign. There are few groups, so what a name means is decided here, in plain Python, once for each.
+"""
+
+from __future__ import annotations
+
+import _thread
+
+from ferrule.formats.coff.constants import IMAGE_SCN_LNK_INFO, IMAGE_SCN_LNK_REMOVE, READ_ONLY_DATA
+
+# The role of a group's sections. Those up to LAST_IMAGE_ROLE go into the image.
+CONTENT = 0
+UNWIND_DATA = 1  # unwind codes and exception tables, whose address nothing compares
+EXCEPTION_TABLE = 2
+EH_FRAME = 3
+DWARF = 4
+LAST_IMAGE_ROLE = DWARF
+CODEVIEW_SYMBOLS = 5
+CODEVIEW_TYPES = 6
+DIRECTIVES = 7
+ADDRESS_SIGNIFICANCE = 8
+DROPPED = 9
+
+# Where in their output section the sections go. Only the linker's own can be first or last.
+FIRST = 0
+BY_NAME = 1
+LAST = 2
+
+ROLES_BY_NAME = {
+    b".debug$S": CODEVIEW_SYMBOLS,
+    b".debug$T": CODEVIEW_TYPES,
+    b".debug$P": CODEVIEW_TYPES,
+    b".drectve": DIRECTIVES,
+    b".llvm_addrsig": ADDRESS_SIGNIFICANCE,
+    b".llvm.call-graph-profile": DROPPED,
+    b".llvm.lto": DROPPED,
+    b".llvmbc": DROPPED,
+    b".llvmcmd": DROPPED,
+}
+ROLES_BY_OUTPUT_NAME = {
+    b".xdata": UNWIND_DATA,
+    b".pdata": EXCEPTION_TABLE,
+    b".eh_frame": EH_FRAME,
+    b".debug": DROPPED,  # type hashes, and x86 frame data
+    # Lists of symbol indices, for control flow guard and safe exception handlers.
+    b".gfids": DROPPED,
+    b".giats": DROPPED,
+    b".gljmp": DROPPED,
+    b".gehcont": DROPPED,
+    b".sxdata": DROPPED,
+}
+
+
+def output_name(name: bytes) -> bytes:
+    """GCC separates a suffix with a second dot, as in `.ctors.65435`."""
+    name = name.partition(b"$")[0]
+    return name[:1] + name[1:].partition(b".")[0]
+
+
+class Group:
+    def __init__(self, number: int, name: bytes, characteristics: int, placement: int, role: int) -> None:
+        self.number = number
+        self.name = name
+        self.characteristics = characteristics
+        self.placement = placement
+        self.role = role
+        self.members = range(0)  # positions in the layout's order, once that is known
+
+
+class Groups:
+    """Threads add groups in any order, so nothing may depend on their numbers."""
+
+    def __init__(self, *, keep_dwarf: bool) -> None:
+        self.keep_dwarf = keep_dwarf
+        self.all: list[Group] = []
+        self.by_key: dict[tuple[bytes, int, int], Group] = {}
+        self.lock = _thread.allocate_lock()
+
+    def get(self, name: bytes, characteristics: int, placement: int = BY_NAME) -> Group:
+        if output_name(name) == b".idata":  # GNU import libraries mark these as writable, and must mix with ours
+            characteristics = READ_ONLY_DATA
+        key = name, characteristics, placement
+        with self.lock:
+            if key not in self.by_key:
+                self.by_key[key] = Group(len(self.all), *key, self.role_of(name, characteristics))
+                self.all.append(self.by_key[key])
+            return self.by_key[key]
+
+    def role_of(self, name: bytes, characteristics: int) -> int:
+        if name in ROLES_BY_NAME:
+            return ROLES_BY_NAME[name]
+        if characteristics & (IMAGE_SCN_LNK_REMOVE | IMAGE_SCN_LNK_INFO):
+            return DROPPED
+        if name.startswith(b".debug_"):
+            return DWARF if self.keep_dwarf else DROPPED
+        return ROLES_BY_OUTPUT_NAME.get(output_name(name), CONTENT)

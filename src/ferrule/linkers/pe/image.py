@@ -1,0 +1,180 @@
+"""Completing the image: the tables that depend on relocated bytes, the headers, and its identity."""
+
+from __future__ import annotations
+
+import struct
+import time
+
+import xxhash
+
+from ferrule.core.buffer import Buffer
+from ferrule.core.errors import FerruleError
+from ferrule.core.numbers import MAX_U32
+from ferrule.formats.coff import constants as coff
+from ferrule.formats.coff.object import SHORT_NAME_SIZE, STRING_TABLE_SIZE_FIELD
+from ferrule.formats.pe import headers as pe
+from ferrule.formats.pe import imports
+from ferrule.formats.pe.debug_directory import GUID_SIZE
+from ferrule.formats.pe.tables import sort_exception_table
+from ferrule.linkers.pe import placement
+from ferrule.linkers.pe.complete import LOAD_CONFIGURATION, TLS_DIRECTORY
+from ferrule.linkers.pe.debug_directory import DebugDirectory, fill_debug_directory
+from ferrule.linkers.pe.groups import Group, output_name
+from ferrule.linkers.pe.layout import BASE_RELOCATIONS, Layout
+from ferrule.linkers.pe.sections import FIRST_SECTION
+from ferrule.linkers.pe.state import Link
+
+DEFAULT_VERSION = (6, 0)  # Windows Vista
+UINT32 = struct.Struct("<I")
+DIRECTORY_SECTIONS = {
+    pe.IMAGE_DIRECTORY_ENTRY_EXPORT: b".edata",
+    pe.IMAGE_DIRECTORY_ENTRY_RESOURCE: b".rsrc",
+    pe.IMAGE_DIRECTORY_ENTRY_EXCEPTION: b".pdata",
+    pe.IMAGE_DIRECTORY_ENTRY_BASERELOC: BASE_RELOCATIONS,
+}
+DIRECTORY_GROUPS = {
+    pe.IMAGE_DIRECTORY_ENTRY_IMPORT: imports.DIRECTORY_SECTION,
+    pe.IMAGE_DIRECTORY_ENTRY_IAT: imports.ADDRESS_SECTION,
+}
+
+
+class Image:
+    def __init__(self, link: Link, layout: Layout, data: Buffer, debug_directory: DebugDirectory) -> None:
+        self.link = link
+        self.layout = layout
+        self.data = data
+        self.debug_directory = debug_directory
+        self.headers = make_headers(link, layout)
+        self.file = link.outputs.create(link.output_path, executable=True)
+        self.trailer: list[bytes | memoryview] = []  # what follows the sections in the file
+
+    def groups_of(self, name: bytes) -> list[Group]:
+        return [group for group in self.layout.groups() if output_name(group.name) == name]
+
+    def field_in(self, symbol: int, offset: int, size: int) -> int:
+        """Return the file offset of a field of a structure that an object defines."""
+        link = self.link
+        section = link.symbols.section[symbol]
+        is_stored = section >= FIRST_SECTION and link.sections.output[section] and link.sections.data_offset[section]
+        is_stored = is_stored and not link.sections.characteristics[section] & coff.IMAGE_SCN_CNT_UNINITIALIZED_DATA
+        if not is_stored or link.symbols.value[symbol] + offset + size > link.sections.size[section]:
+            file, name = link.objects[link.symbols.file[symbol]], link.display(link.symbols.name[symbol])
+            raise FerruleError(f"{file}: {name} does not hold the whole of the structure that Windows expects there")
+        return self.layout.file_offset(link.rva_of(symbol)) + offset
+
+
+def make_headers(link: Link, layout: Layout) -> pe.ImageHeaders:
+    options = link.options
+    headers = pe.ImageHeaders(list(layout.outputs))
+    headers.machine = link.architecture.machine
+    headers.characteristics = options.characteristics | pe.IMAGE_FILE_EXECUTABLE_IMAGE
+    headers.dll_characteristics = options.dll_characteristics
+    if options.dll:
+        headers.characteristics |= pe.IMAGE_FILE_DLL
+        headers.dll_characteristics &= ~pe.IMAGE_DLLCHARACTERISTICS_TERMINAL_SERVER_AWARE
+    if not options.relocatable:
+        headers.characteristics |= pe.IMAGE_FILE_RELOCS_STRIPPED
+        headers.dll_characteristics &= ~pe.IMAGE_DLLCHARACTERISTICS_DYNAMIC_BASE
+    headers.image_base = link.image_base
+    headers.section_alignment, headers.file_alignment = options.section_alignment, options.file_alignment
+    headers.subsystem, headers.subsystem_version = options.subsystem, options.subsystem_version or DEFAULT_VERSION
+    headers.os_version, headers.image_version = options.os_version or headers.subsystem_version, options.image_version
+    headers.stack, headers.heap = options.stack, options.heap
+    headers.size_of_image, headers.size_of_headers = layout.size_of_image, layout.size_of_headers
+    headers.entry_point = link.rva_of(link.entry) & MAX_U32 if link.entry else 0
+    return headers
+
+
+def complete_tables(image: Image) -> None:
+    link, layout, directories = image.link, image.layout, image.headers.directories
+    for entry, name in DIRECTORY_SECTIONS.items():
+        directories[entry] = layout.extent(image.groups_of(name))
+    for entry, name in DIRECTORY_GROUPS.items():
+        directories[entry] = layout.extent([group for group in layout.groups() if group.name == name])
+    if section := image.debug_directory.section:
+        directories[pe.IMAGE_DIRECTORY_ENTRY_DEBUG] = link.sections.rva[section], link.sections.size[section]
+    if symbol := link.symbols.find_defined(TLS_DIRECTORY):
+        directories[pe.IMAGE_DIRECTORY_ENTRY_TLS] = link.rva_of(symbol), pe.TLS_DIRECTORY_SIZE
+        set_tls_alignment(image, symbol)
+    if symbol := link.symbols.find_defined(LOAD_CONFIGURATION):
+        (size,) = UINT32.unpack_from(image.data.view(), image.field_in(symbol, 0, UINT32.size))
+        image.field_in(symbol, 0, size)
+        directories[pe.IMAGE_DIRECTORY_ENTRY_LOAD_CONFIG] = link.rva_of(symbol), size
+    directories[:] = [(rva, size) if size else (0, 0) for rva, size in directories]
+    check_resources(image)
+    sort_exceptions(image, *directories[pe.IMAGE_DIRECTORY_ENTRY_EXCEPTION])
+    add_symbol_table(image)
+
+
+def set_tls_alignment(image: Image, directory: int) -> None:
+    """The loader aligns each thread's copy of the variables as the directory says."""
+    field = image.field_in(directory, pe.TLS_DIRECTORY_CHARACTERISTICS, UINT32.size)
+    if groups := image.groups_of(b".tls"):
+        alignment = max(placement.largest_alignment(image.link.sections, image.layout.order, g.members) for g in groups)
+        (flags,) = UINT32.unpack_from(image.data.view(), field)
+        UINT32.pack_into(image.data.view(), field, flags & ~coff.IMAGE_SCN_ALIGN_MASK | coff.alignment_flag(alignment))
+
+
+def check_resources(image: Image) -> None:
+    """Each resource object holds a whole tree, and Windows would see only the first."""
+    link, order = image.link, image.layout.order
+    numbers = {link.sections.file[order[position]] for group in image.groups_of(b".rsrc") for position in group.members}
+    if len(numbers) > 1:
+        names = ", ".join(str(link.objects[number]) for number in sorted(numbers))
+        raise FerruleError(f"merging the resources of several objects is not supported: {names}")
+
+
+def sort_exceptions(image: Image, rva: int, size: int) -> None:
+    entry_size = image.link.architecture.exception_entry_size
+    sections, groups = image.link.sections, image.groups_of(b".pdata")
+    if size % entry_size or any(group.characteristics != groups[0].characteristics for group in groups):
+        members = (image.layout.order[position] for group in groups for position in group.members)
+        odd = next((section for section in members if sections.size[section] % entry_size), None)
+        culprit = f"{image.link.objects[sections.file[odd]]}: " if odd else ""
+        raise FerruleError(f"{culprit}the .pdata sections do not make one table of {entry_size}-byte entries")
+    if size and groups[0].characteristics & coff.IMAGE_SCN_CNT_INITIALIZED_DATA:
+        sort_exception_table(image.data, image.layout.file_offset(rva), size, entry_size)
+
+
+def add_symbol_table(image: Image) -> None:
+    """Debuggers find DWARF by its sections' long names, which need a string table. Loaded sections cannot have one."""
+    link = image.link
+    table, strings = Buffer(link.arena), Buffer(link.arena, STRING_TABLE_SIZE_FIELD)
+    for output in image.layout.outputs:
+        if len(output.name) > SHORT_NAME_SIZE and output.characteristics & coff.IMAGE_SCN_MEM_DISCARDABLE:
+            output.name_offset = strings.extend(output.name + b"\0")
+    if link.options.write_symbol_table:
+        from ferrule.linkers.pe.listing import Listing
+
+        image.headers.symbol_count = Listing(link).write_symbol_table(image.layout.outputs, table, strings)
+    if table or len(strings) > STRING_TABLE_SIZE_FIELD:
+        UINT32.pack_into(strings.view(), 0, len(strings))
+        image.headers.symbol_table_offset = len(image.data)
+        size = len(table) + len(strings)
+        image.trailer = [table.view(), strings.view(), bytes(-size % link.options.file_alignment)]
+
+
+def write_image(image: Image, pdb_guid: bytes | None) -> None:
+    options, data = image.link.options, image.data.view()
+
+    def set_identity(stamp: int, guid: bytes) -> None:
+        image.headers.time_stamp = stamp
+        headers = image.headers.pack()
+        data[: len(headers)] = headers
+        fill_debug_directory(image.link, image.layout, image.debug_directory, data, stamp, guid)
+
+    digest = bytes(GUID_SIZE)
+    if options.reproducible or (options.build_id and not pdb_guid):
+        set_identity(0, pdb_guid or digest)
+        hasher = xxhash.xxh3_128()
+        for part in (data, *image.trailer):
+            hasher.update(part)
+        digest = hasher.digest()
+    given = int(time.time()) & MAX_U32 if options.time_stamp is None else options.time_stamp
+    set_identity(UINT32.unpack_from(digest)[0] if options.reproducible else given, pdb_guid or digest)
+
+    image.file.grow(len(data) + sum(map(len, image.trailer)))
+    offset = 0
+    for part in (data, *image.trailer):
+        image.file.write_at(offset, part)
+        offset += len(part)

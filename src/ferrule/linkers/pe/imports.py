@@ -1,0 +1,102 @@
+"""Imports from short import libraries.
+
+A call to an imported function goes through its slot in the import address table, which is `__imp_name`. Code that
+did not know that the function is imported calls `name`, a thunk that jumps through the slot.
+
+GNU import libraries need nothing from here: their members are ordinary objects with `.idata$N` sections.
+"""
+
+from __future__ import annotations
+
+from ferrule.formats.coff.constants import CODE
+from ferrule.formats.coff.short_import import IMPORT_CODE, IMPORT_CONST, IMPORT_PREFIX
+from ferrule.formats.pe import imports as tables
+from ferrule.linkers.pe.groups import LAST
+from ferrule.linkers.pe.sections import DISCARDED, LIVE
+from ferrule.linkers.pe.state import Import, Link
+from ferrule.linkers.pe.symbols import IS_FUNCTION, IS_IMPORT, LAZY, UNDEFINED
+
+
+def add_import_sections(link: Link, item: Import) -> None:
+    arch = link.architecture
+    item.slot = link.add_section(tables.ADDRESS_SECTION, arch.pointer_size, strippable=True)
+    item.symbols = [link.label(item.slot)]
+    if item.entry.kind == IMPORT_CODE:
+        jump = [(offset, kind, item.symbols[0]) for offset, kind in arch.import_thunk_relocations]
+        item.thunk = link.add_section(
+            b".text",
+            arch.import_thunk,
+            jump,
+            characteristics=CODE,
+            alignment=arch.import_thunk_alignment,
+            placement=LAST,
+            strippable=True,
+        )
+    link.imports.append(item)
+
+
+def define_import_symbols(link: Link, item: Import) -> None:
+    define(link, item, IMPORT_PREFIX + item.entry.symbol, item.slot, IS_IMPORT)
+    if item.entry.kind == IMPORT_CONST:
+        define(link, item, item.entry.symbol, item.slot, IS_IMPORT)
+    elif item.thunk:
+        define(link, item, item.entry.symbol, item.thunk, IS_IMPORT | IS_FUNCTION)
+
+
+def define(link: Link, item: Import, name: bytes, section: int, flags: int) -> None:
+    symbols = link.symbols
+    symbol = symbols.named(name)
+    if symbols.kind[symbol] in (UNDEFINED, LAZY):
+        link.define(symbol, section, flags=flags)
+        if section == item.slot:
+            item.symbols.append(symbol)
+    elif not symbols.flags[symbol] & IS_IMPORT:  # of two libraries that offer one import, the first wins
+        places = f"\n>>> defined in {link.objects[symbols.file[symbol]]}\n>>> imported by {item.source}"
+        link.diagnostics.report(f"duplicate symbol: {link.display(name)}{places}", tolerated=link.options.allow_duplicates)
+
+
+def imports_by_dll(link: Link) -> list[list[Import]]:
+    dlls: dict[bytes, list[Import]] = {}
+    for item in link.imports:
+        dlls.setdefault(item.entry.dll.lower(), []).append(item)
+    used = ([item for item in items if item.is_used] for items in dlls.values())
+    return [items for items in used if items]
+
+
+def build_import_tables(link: Link) -> None:
+    for item in link.imports:
+        item.is_used = link.sections.state[item.slot] == LIVE
+        link.sections.state[item.slot] = DISCARDED
+    dlls = imports_by_dll(link)
+    for items in dlls:
+        add_dll(link, sorted(items, key=lambda item: item.entry.symbol))
+    if dlls or any(group.name.startswith(b".idata") for group in link.groups.all):
+        link.add_section(tables.DIRECTORY_SECTION, bytes(tables.DESCRIPTOR_SIZE), alignment=4)
+    link.refresh_aliases()
+
+
+def add_dll(link: Link, items: list[Import]) -> None:
+    size, rva = link.architecture.pointer_size, link.architecture.rva_relocation
+    slots, hints, named = bytearray(), bytearray(), []
+    for entry in (item.entry for item in items):
+        if entry.exported_name:
+            named.append(len(slots))
+            slots += len(hints).to_bytes(size, "little")
+            hints += tables.hint_and_name(entry.ordinal, entry.exported_name)
+        else:
+            slots += tables.ordinal_slot(entry.ordinal, size)
+    slots += bytes(size)
+
+    hints_start = link.label(link.add_section(tables.HINT_NAME_SECTION, bytes(hints), alignment=2))
+    to_hints = [(offset, rva, hints_start) for offset in named]
+    lookup = link.add_section(tables.LOOKUP_SECTION, bytes(slots), to_hints, alignment=size)
+    addresses = link.add_section(tables.ADDRESS_SECTION, bytes(slots), to_hints, alignment=size)
+    name = link.add_section(tables.DLL_NAME_SECTION, items[0].entry.dll + b"\0")
+    parts = {tables.DESCRIPTOR_LOOKUP_TABLE: lookup, tables.DESCRIPTOR_NAME: name, tables.DESCRIPTOR_ADDRESS_TABLE: addresses}
+    to_parts = [(field, rva, link.label(section)) for field, section in parts.items()]
+    link.add_section(tables.DIRECTORY_SECTION, bytes(tables.DESCRIPTOR_SIZE), to_parts, alignment=4)
+
+    for position, item in enumerate(items):
+        for symbol in item.symbols:
+            if link.symbols.section[symbol] == item.slot:  # unless an object has defined it since
+                link.define(symbol, addresses, position * size, IS_IMPORT)

@@ -1,0 +1,196 @@
+"""Layout: which sections the image has, what goes into each, and at which address."""
+
+from __future__ import annotations
+
+from ferrule.core.columns import Column32
+from ferrule.core.errors import FerruleError
+from ferrule.core.names import printable
+from ferrule.core.numbers import aligned
+from ferrule.formats.coff import constants as coff
+from ferrule.formats.pe.headers import MAX_SECTIONS, ImageSection, headers_size
+from ferrule.linkers.pe import placement
+from ferrule.linkers.pe.groups import LAST, Group, output_name
+from ferrule.linkers.pe.relocate import find_base_relocations
+from ferrule.linkers.pe.state import Link
+
+BASE_RELOCATIONS = b".reloc"
+BASE_RELOCATION_FLAGS = coff.READ_ONLY_DATA | coff.IMAGE_SCN_MEM_DISCARDABLE
+# These come first, in this order. Any others follow in order of name.
+USUAL_SECTIONS = (
+    (b".text", coff.CODE),
+    (b".bss", coff.ZEROED_DATA),
+    (b".rdata", coff.READ_ONLY_DATA),
+    (b".buildid", coff.READ_ONLY_DATA),
+    (b".data", coff.WRITABLE_DATA),
+    (b".pdata", coff.READ_ONLY_DATA),
+    (b".idata", coff.READ_ONLY_DATA),
+    (b".edata", coff.READ_ONLY_DATA),
+    (b".didat", coff.READ_ONLY_DATA),
+    (b".rsrc", coff.READ_ONLY_DATA),
+    (BASE_RELOCATIONS, BASE_RELOCATION_FLAGS),
+    (b".ctors", coff.WRITABLE_DATA),
+    (b".dtors", coff.WRITABLE_DATA),
+)
+ACCESS = {"E": coff.IMAGE_SCN_MEM_EXECUTE, "R": coff.IMAGE_SCN_MEM_READ, "W": coff.IMAGE_SCN_MEM_WRITE}
+ATTRIBUTES = {
+    **ACCESS,
+    "D": coff.IMAGE_SCN_MEM_DISCARDABLE,
+    "K": coff.IMAGE_SCN_MEM_NOT_CACHED,
+    "P": coff.IMAGE_SCN_MEM_NOT_PAGED,
+    "S": coff.IMAGE_SCN_MEM_SHARED,
+}
+
+
+class OutputSection(ImageSection):
+    def __init__(self, name: bytes, characteristics: int) -> None:
+        super().__init__(name, characteristics)
+        self.groups: list[Group] = []
+        self.number = 0  # from 1; an empty section has none, and no header
+
+
+class Layout:
+    def __init__(self, link: Link, outputs: list[OutputSection]) -> None:
+        self.link = link
+        self.all_outputs = outputs
+        self.outputs: list[OutputSection] = []  # those with a header
+        self.order = Column32(link.arena)  # the ids of all sections in the image, in order of address
+        self.size_of_headers = 0
+        self.size_of_image = 0
+        self.file_size = 0
+
+    def groups(self) -> list[Group]:
+        return [group for output in self.all_outputs for group in output.groups]
+
+    def extent(self, groups: list[Group]) -> tuple[int, int]:
+        """Return the RVA and size of some neighbouring groups."""
+        if not groups:
+            return 0, 0
+        sections = self.link.sections
+        first, last = self.order[groups[0].members[0]], self.order[groups[-1].members[-1]]
+        return sections.rva[first], sections.rva[last] + sections.size[last] - sections.rva[first]
+
+    def file_offset(self, rva: int) -> int:
+        output = next(output for output in reversed(self.outputs) if output.rva <= rva)
+        return output.file_offset + rva - output.rva
+
+
+def arrange_sections(link: Link) -> Layout:
+    counts = placement.count_by_group(link.sections, len(link.groups.all))
+    outputs = {key: OutputSection(*key) for key in USUAL_SECTIONS}
+    used = [group for group in link.groups.all if counts[group.number]]
+    for group in sorted(used, key=lambda group: (group.name, group.characteristics)):
+        key = output_name(group.name), group.characteristics
+        outputs.setdefault(key, OutputSection(*key)).groups.append(group)
+    for output in outputs.values():
+        output.groups.sort(key=lambda group: group.placement)
+    layout = Layout(link, merged(link, sorted(outputs.values(), key=rank)))
+    order_members(link, layout, counts)
+    for output in layout.all_outputs:
+        output.characteristics = with_attributes(output.characteristics, link.options.section_attributes.get(output.name, ""))
+    return layout
+
+
+def rank(output: OutputSection) -> int:
+    """What is not loaded comes last, so that stripping it leaves no hole. Resources may grow, so they are next to it."""
+    if output.characteristics & coff.IMAGE_SCN_MEM_DISCARDABLE:
+        return 3 if output.name.startswith(b".debug_") else 2
+    return 1 if output.name == b".rsrc" else 0
+
+
+def merged(link: Link, outputs: list[OutputSection]) -> list[OutputSection]:
+    merges = link.options.merges
+    # Zeros take no room in the file only at the end of a section.
+    for name in sorted(merges, key=lambda name: (name == b".bss", name)):
+        target_name = final_name(name, merges)
+        for source in [output for output in outputs if output.name == name != target_name]:
+            target = next((output for output in outputs if output.name == target_name), None)
+            if target is None:
+                source.name = target_name
+                continue
+            if source.groups and source.characteristics & coff.IMAGE_SCN_CNT_CODE:
+                target.characteristics = target.characteristics & ~coff.CONTENT_MASK | coff.IMAGE_SCN_CNT_CODE
+            target.groups += source.groups
+            outputs.remove(source)
+    return [output for output in outputs if output.groups or output.name == BASE_RELOCATIONS]
+
+
+def final_name(name: bytes, merges: dict[bytes, bytes]) -> bytes:
+    for _ in range(len(merges) + 1):
+        if merges.get(name, name) == name:
+            return name
+        name = merges[name]
+    raise FerruleError(f"/MERGE: section {printable(name)} is merged into itself, by way of others")
+
+
+def with_attributes(characteristics: int, letters: str) -> int:
+    """Naming any of E, R and W replaces all three. K and P stand for "cacheable" and "pageable" only after a `!`."""
+    if any(letter in ACCESS and letters[position - 1 : position] != "!" for position, letter in enumerate(letters)):
+        characteristics &= ~sum(ACCESS.values())
+    for position, letter in enumerate(letters):
+        if letter in ATTRIBUTES:
+            clears = letters[position - 1 : position] == "!" and letter not in "KP"
+            characteristics = characteristics & ~ATTRIBUTES[letter] if clears else characteristics | ATTRIBUTES[letter]
+    return characteristics
+
+
+def order_members(link: Link, layout: Layout, counts: list[int]) -> None:
+    starts = Column32(link.arena, len(counts))
+    for group in layout.groups():
+        start = starts[group.number] = layout.order.add_zeros(counts[group.number])
+        group.members = range(start, len(layout.order))
+    placement.distribute(link.objects, starts, layout.order)
+
+    def library_and_member(section: int) -> tuple[bool, str, str]:
+        file = link.objects[link.sections.file[section]]
+        return file.is_synthetic, file.source.path, file.source.member
+
+    for group in layout.groups():
+        # A GNU import library names its members so that they sort as head, entries, tail.
+        # Initialisers run in the order of the source, which is that of the sections.
+        if (name := output_name(group.name)) in (b".idata", b".CRT"):
+            members = [layout.order[position] for position in group.members]
+            members.sort(key=library_and_member if name == b".idata" else None)
+            for position, section in zip(group.members, members, strict=True):
+                layout.order[position] = section
+
+
+def assign_addresses(link: Link, layout: Layout, leaders: Column32 | None) -> None:
+    options = link.options
+    # Whether `.reloc` will be empty is not yet known, so the headers always have room for it.
+    layout.size_of_headers = layout.file_size = aligned(headers_size(len(layout.all_outputs)), options.file_alignment)
+    layout.size_of_image = aligned(layout.size_of_headers, options.section_alignment)
+    for output in layout.all_outputs:
+        if output.name == BASE_RELOCATIONS and output.characteristics == BASE_RELOCATION_FLAGS and options.relocatable:
+            add_base_relocations(link, layout, output)
+        place_output(link, layout, output)
+    if len(layout.outputs) > MAX_SECTIONS:
+        raise FerruleError(f"the image would have {len(layout.outputs):,} sections, and can have at most {MAX_SECTIONS:,}")
+    if leaders is not None:
+        placement.share_addresses(link.sections, leaders)
+
+
+def add_base_relocations(link: Link, layout: Layout, output: OutputSection) -> None:
+    """All that is loaded has its address by now."""
+    section = link.add_section(BASE_RELOCATIONS, find_base_relocations(link), characteristics=BASE_RELOCATION_FLAGS, placement=LAST)
+    group = link.groups.all[link.sections.group[section]]
+    position = layout.order.add_zeros(1)
+    layout.order[position] = section
+    group.members = range(position, position + 1)
+    output.groups.append(group)
+
+
+def place_output(link: Link, layout: Layout, output: OutputSection) -> None:
+    if any(placement.has_bytes(link.sections, layout.order, group.members) for group in output.groups):
+        layout.outputs.append(output)
+        output.number = len(layout.outputs)
+    output.rva = end = data_end = layout.size_of_image
+    for group in output.groups:
+        end, group_data_end = placement.place(link.sections, layout.order, group.members, end, output.number)
+        data_end = max(data_end, group_data_end)
+    if end > placement.MAX_IMAGE_SIZE:
+        raise FerruleError(f"section {printable(output.name)} takes the image past 2 GiB, the most that Windows loads")
+    output.virtual_size = end - output.rva
+    output.raw_size = aligned(data_end - output.rva, link.options.file_alignment)
+    output.file_offset = layout.file_size
+    layout.file_size += output.raw_size
+    layout.size_of_image = aligned(end, link.options.section_alignment)

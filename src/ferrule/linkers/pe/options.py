@@ -1,0 +1,127 @@
+"""What to link and how. flags.py and mingw_flags.py fill this in from a command line."""
+
+from __future__ import annotations
+
+from ferrule.formats.coff.export_request import ExportRequest
+from ferrule.formats.pe.headers import (
+    IMAGE_DLLCHARACTERISTICS_DYNAMIC_BASE,
+    IMAGE_DLLCHARACTERISTICS_HIGH_ENTROPY_VA,
+    IMAGE_DLLCHARACTERISTICS_NX_COMPAT,
+    IMAGE_DLLCHARACTERISTICS_TERMINAL_SERVER_AWARE,
+    IMAGE_FILE_LARGE_ADDRESS_AWARE,
+    IMAGE_SUBSYSTEM_UNKNOWN,
+    PAGE_SIZE,
+)
+
+FOLD_NOTHING = "none"
+FOLD_SAFE = "safe"  # only what the address-significance tables allow
+FOLD_ALL = "all"  # also code whose address is taken
+
+
+class Input:
+    def __init__(self, path: str, *, whole_archive: bool = False) -> None:
+        self.path = path
+        self.whole_archive = whole_archive
+
+
+class Options:
+    """None stands for a default that depends on other options or on the inputs."""
+
+    def __init__(self) -> None:
+        # Inputs
+        self.inputs: list[Input] = []
+        self.library_paths: list[str] = []
+        self.default_libraries: list[str] = []
+        self.excluded_libraries: list[str] = []
+        self.use_default_libraries = True
+        self.whole_archives: list[str] = []
+        self.all_archives_whole = False
+        self.definition_file: str | None = None
+        self.machine: int | None = None
+
+        # Symbols
+        self.entry: bytes | None = None
+        self.no_entry = False
+        self.required_symbols: list[bytes] = []
+        self.optional_symbols: list[bytes] = []  # kept if any input has them
+        self.alternate_names: dict[bytes, bytes] = {}
+        self.common_alignments: dict[bytes, int] = {}
+        self.required_matches: dict[str, tuple[str, str]] = {}  # for a key, its value and who gave it
+        self.allow_undefined = False
+        self.allow_duplicates = False
+        self.allow_duplicate_weak: bool | None = None
+
+        # Exports
+        self.exports: list[ExportRequest] = []
+        self.export_all: bool | None = None
+        self.excluded_exports: list[bytes] = []
+        self.import_name: str | None = None  # of the DLL, in its import library
+
+        # MinGW's conventions
+        self.mingw = False
+        self.auto_import: bool | None = None
+        self.pseudo_relocations: bool | None = None
+
+        # Sections
+        self.strip_unreferenced: bool | None = None
+        self.fold: str | None = None
+        self.merges: dict[bytes, bytes] = {}
+        self.section_attributes: dict[bytes, str] = {}  # in the letters of /SECTION
+        self.section_alignment = PAGE_SIZE
+        self.file_alignment = 512
+
+        # Headers
+        self.dll = False
+        self.image_base: int | None = None
+        self.relocatable = True
+        self.subsystem = IMAGE_SUBSYSTEM_UNKNOWN
+        self.subsystem_version: tuple[int, int] | None = None
+        self.os_version: tuple[int, int] | None = None
+        self.image_version = (0, 0)
+        self.stack = (1 << 20, PAGE_SIZE)  # reserve and commit
+        self.heap = (1 << 20, PAGE_SIZE)
+        self.characteristics = IMAGE_FILE_LARGE_ADDRESS_AWARE
+        self.dll_characteristics = (
+            IMAGE_DLLCHARACTERISTICS_DYNAMIC_BASE
+            | IMAGE_DLLCHARACTERISTICS_HIGH_ENTROPY_VA
+            | IMAGE_DLLCHARACTERISTICS_NX_COMPAT
+            | IMAGE_DLLCHARACTERISTICS_TERMINAL_SERVER_AWARE
+        )
+        self.cet_compatible = False
+        self.time_stamp: int | None = None
+        self.reproducible = False  # a hash of the image stands in for the time
+
+        # Debug information
+        self.debug = False
+        self.write_pdb = False
+        self.keep_dwarf = False
+        self.write_symbol_table = False
+        self.build_id: bool | None = None
+        self.pdb_path: str | None = None
+        self.pdb_alternate_path: str | None = None  # what the image records instead of the real path
+        self.pdb_source_path: str | None = None  # what relative paths are taken from, instead of the current folder
+        self.pdb_page_size = 4096
+        self.command_line: list[str] = []  # for the PDB to record
+
+        # Outputs. An empty path asks for the usual name, beside the image.
+        self.output: str | None = None
+        self.import_library: str | None = None
+        self.write_import_library: bool | None = None
+        self.keep_unchanged_import_library: bool | None = None
+        self.output_definition_file: str | None = None
+        self.map_file: str | None = None
+        self.map_exports = False
+        self.section_map_file: str | None = None
+
+        # The run itself
+        self.threads: int | None = None
+        self.demangle = True
+        self.warnings_are_errors = False
+        self.ignored_warnings: list[int] = []
+        self.error_limit = 20
+
+    def copy(self) -> Options:
+        """The objects' directives change options, which the caller should not see."""
+        twin = Options()
+        vars(twin).update({name: item.copy() if isinstance(item, list | dict) else item for name, item in vars(self).items()})
+        return twin

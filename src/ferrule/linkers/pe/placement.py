@@ -1,0 +1,75 @@
+"""The loops of layout.py that run once for each section."""
+
+import cython
+from cython.cimports.libc.stdint import int64_t
+
+from ferrule.core.columns import Column32
+from ferrule.core.numbers import align_up
+from ferrule.formats.coff.constants import IMAGE_SCN_CNT_UNINITIALIZED_DATA, IMAGE_SCN_LNK_COMDAT
+from ferrule.formats.coff.object import alignment_of
+from ferrule.linkers.pe.input_object import InputObject
+from ferrule.linkers.pe.sections import Sections
+
+MAX_IMAGE_SIZE = 0x8000_0000  # relative addresses within an image must fit in 32 signed bits
+
+
+def count_by_group(sections: Sections, group_count: int64_t) -> list[int]:
+    counts = Column32(sections.state.arena, group_count)
+    with cython.nogil:
+        for section in range(sections.state.size):
+            if sections.is_in_image(section):
+                counts.add(sections.group.get(section), 1)
+    return counts.to_list()
+
+
+def distribute(objects: list[InputObject], next_positions: Column32, order: Column32) -> None:
+    """Put each section at the next position of its group. Within an object, COMDATs come after other sections."""
+    file: InputObject
+    for file in objects:
+        distribute_some(file, 0, next_positions, order)
+        distribute_some(file, IMAGE_SCN_LNK_COMDAT, next_positions, order)
+
+
+@cython.cfunc
+@cython.nogil
+def distribute_some(file: InputObject, comdat_flag: int64_t, next_positions: Column32, order: Column32) -> None:
+    for section in range(file.first_section, file.end_section):
+        if file.sections.characteristics.get(section) & IMAGE_SCN_LNK_COMDAT == comdat_flag:
+            if file.sections.is_in_image(section):
+                order.set(next_positions.add(file.sections.group.get(section), 1), section)
+
+
+def place(sections: Sections, order: Column32, members: range, rva: int64_t, output: int64_t) -> tuple[int, int]:
+    """Give sections consecutive addresses. Return where they end, and where the last that is not all zeros does."""
+    data_end: int64_t = 0
+    for position in range(cython.cast(int64_t, members.start), cython.cast(int64_t, members.stop)):
+        section = order.get(position)
+        characteristics = sections.characteristics.get(section)
+        rva = align_up(rva, alignment_of(characteristics))
+        if rva > MAX_IMAGE_SIZE:
+            break
+        sections.rva.set(section, rva)
+        sections.output.set(section, output)
+        rva += sections.size.get(section)
+        if not characteristics & IMAGE_SCN_CNT_UNINITIALIZED_DATA:
+            data_end = rva
+    return rva, data_end
+
+
+def has_bytes(sections: Sections, order: Column32, members: range) -> bool:
+    for position in range(cython.cast(int64_t, members.start), cython.cast(int64_t, members.stop)):
+        if sections.size.get(order.get(position)):
+            return True
+    return False
+
+
+def largest_alignment(sections: Sections, order: Column32, members: range) -> int:
+    return max([alignment_of(sections.characteristics.get(order.get(position))) for position in members])
+
+
+def share_addresses(sections: Sections, leaders: Column32) -> None:
+    """Give each folded section the address of the one that stands in for it."""
+    for section in range(leaders.size):
+        if leaders.get(section) != section:
+            sections.rva.set(section, sections.rva.get(leaders.get(section)))
+            sections.output.set(section, sections.output.get(leaders.get(section)))

@@ -1,0 +1,187 @@
+"""Applying relocations, and finding the ones that the loader must apply again if it moves the image."""
+
+import cython
+from cython.cimports.libc.stdint import int64_t, uint64_t
+
+from ferrule.core.buffer import Buffer
+from ferrule.core.columns import Column8, Column32
+from ferrule.core.errors import FerruleError
+from ferrule.core.names import printable
+from ferrule.core.numbers import MAX_U16, MAX_U32, sign_extend
+from ferrule.core.span import Span, damaged, u16, u32, u64
+from ferrule.formats.coff.constants import IMAGE_SCN_MEM_DISCARDABLE
+from ferrule.formats.coff.object import relocation, relocation_place, relocation_type
+from ferrule.formats.pe.tables import IMAGE_REL_BASED_DIR64, IMAGE_REL_BASED_HIGHLOW, base_relocation_table
+from ferrule.linkers.pe.arch.architecture import (
+    ADDRESS_32,
+    ADDRESS_64,
+    NOTHING,
+    RELATIVE_32,
+    RVA_32,
+    SECTION_INDEX,
+    UNSUPPORTED,
+)
+from ferrule.linkers.pe.groups import DWARF
+from ferrule.linkers.pe.input_object import InputObject, target_index, target_offset, target_section
+from ferrule.linkers.pe.sections import ABSOLUTE_SECTION, Sections
+from ferrule.linkers.pe.state import Link
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from ferrule.formats.pe.headers import ImageSection
+
+
+@cython.cclass
+class RelocationTypes:
+    """The architecture's table of relocations, for compiled code."""
+
+    operations: Column8
+    biases: Column8
+
+    def __init__(self, link: Link) -> None:
+        relocations = link.architecture.relocations
+        self.operations = Column8(link.arena, max(relocations) + 1)
+        self.biases = Column8(link.arena, max(relocations) + 1)
+        for kind, (operation, bias) in relocations.items():
+            self.operations[kind] = operation
+            self.biases[kind] = bias
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+def operation_of(types: RelocationTypes, record: Span) -> int64_t:
+    kind = relocation_type(record)
+    return types.operations.get(kind) if kind < types.operations.size else UNSUPPORTED
+
+
+@cython.final
+@cython.cclass
+class Relocator:
+    """Threads may share one."""
+
+    link: Link
+    sections: Sections
+    types: RelocationTypes
+    image_base: int64_t
+    output_rvas: Column32  # by section number, from 1
+    mingw: cython.bint
+
+    def __init__(self, link: Link, outputs: "list[ImageSection]") -> None:
+        self.link = link
+        self.sections = link.sections
+        self.types = RelocationTypes(link)
+        self.image_base = link.image_base
+        self.output_rvas = Column32(link.arena, 1)
+        self.output_rvas.extend([output.rva for output in outputs])
+        self.mingw = link.options.mingw
+
+    @cython.cfunc
+    @cython.nogil
+    def relocate(self, file: InputObject, section: int64_t, out: Buffer, start: int64_t) -> None:
+        """Relocate a section whose bytes have been copied to this place."""
+        records = self.sections.relocations(section)
+        size = self.sections.size.get(section)
+        for position in range(self.sections.relocation_count.get(section)):
+            record = relocation(records, position)
+            operation = operation_of(self.types, record)
+            if operation == UNSUPPORTED:
+                damaged(record, 0, b"a relocation is of an unknown type")
+            if operation == NOTHING:
+                continue
+            if relocation_place(record) + field_size(operation) > size:
+                damaged(record, 0, b"a relocation lies outside its section")
+            target = target_section(file, target_index(file, record))
+            if self.sections.has_address(target):
+                self.apply(file, section, record, operation, target, out, start + relocation_place(record))
+            elif not self.mingw and self.sections.role.get(section) < DWARF:
+                # GCC leaves jump tables behind when their function is discarded, and any compiler leaves debug records.
+                self.refuse(file, section, record, b"refers to {}, whose section was discarded")
+
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    def apply(
+        self, file: InputObject, section: int64_t, record: Span, operation: int64_t, target: int64_t, out: Buffer, at: int64_t
+    ) -> None:
+        is_absolute: cython.bint = target == ABSOLUTE_SECTION
+        if operation == SECTION_INDEX:  # the number after the last stands for absolute addresses
+            number = self.output_rvas.size if is_absolute else self.sections.output.get(target)
+            out.put16(at, (u16(out.span(), at) + number) & MAX_U16)
+            return
+        rva = target_offset(file, target_index(file, record))
+        rva += -self.image_base if is_absolute else self.sections.rva.get(target)
+        if operation == ADDRESS_64:
+            out.put64(at, u64(out.span(), at) + cython.cast(uint64_t, rva) + cython.cast(uint64_t, self.image_base))
+            return
+        # An image is at most 2 GiB, so only an address can overflow. A missing weak function is at address 0, out
+        # of reach of a call, but a program tests for it before it makes that call.
+        value = sign_extend(u32(out.span(), at), 32) + rva
+        if operation == RELATIVE_32:
+            value -= self.sections.rva.get(section) + relocation_place(record) + self.types.biases.get(relocation_type(record))
+        elif operation == ADDRESS_32:
+            value += self.image_base
+            if value > MAX_U32 and self.sections.role.get(section) < DWARF:
+                self.refuse(file, section, record, b"needs the address of {} in 32 bits; link with a /BASE below 4 GiB")
+        elif operation != RVA_32:
+            if is_absolute and self.sections.role.get(section) < DWARF:
+                self.refuse(file, section, record, b"needs the section of {}, which is absolute")
+            value -= rva if is_absolute else self.output_rvas.get(self.sections.output.get(target))
+        out.put32(at, value & MAX_U32)
+
+    @cython.cfunc
+    @cython.nogil
+    def refuse(self, file: InputObject, section: int64_t, record: Span, complaint: cython.p_const_char) -> None:
+        index, place = target_index(file, record), relocation_place(record)
+        with cython.gil:
+            raise self.error(file, section, place, index, complaint)
+
+    def error(self, file: InputObject, section: int, place: int, index: int, complaint: bytes) -> FerruleError:
+        symbol = file.symbol_ids[index]
+        name = self.link.display(file.symbols.name[symbol] if symbol else file.coff.symbol_name(index))
+        where = f"{file}: the relocation at {printable(file.section_name(section))}+{place:#x}"
+        return FerruleError(f"{where} {complaint.decode().format(name)}")
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+def field_size(operation: int64_t) -> int64_t:
+    return 8 if operation == ADDRESS_64 else 2 if operation == SECTION_INDEX else 4
+
+
+def find_base_relocations(link: Link) -> bytes:
+    types = RelocationTypes(link)
+    found: dict[int, Column32] = {}
+    link.for_each_object(lambda file: found.setdefault(file.number, address_fields(file, types)))
+    rvas, kinds = Column32(link.arena), Column32(link.arena)
+    fields: Column32
+    for _, fields in sorted(found.items()):
+        for row in range(0, fields.size, 2):
+            rvas.append(fields.get(row))
+            kinds.append(fields.get(row + 1))
+    return bytes(base_relocation_table(rvas, kinds).view())
+
+
+def address_fields(file: InputObject, types: RelocationTypes) -> Column32:
+    """Return the RVA and then the base relocation type of each field that holds an address in the image."""
+    sections = file.sections
+    fields = Column32(types.operations.arena)
+    with cython.nogil:
+        for section in range(file.first_section, file.end_section):
+            if sections.is_in_image(section) and not sections.characteristics.get(section) & IMAGE_SCN_MEM_DISCARDABLE:
+                add_address_fields(file, section, types, fields)
+    return fields
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+def add_address_fields(file: InputObject, section: int64_t, types: RelocationTypes, fields: Column32) -> None:
+    records = file.sections.relocations(section)
+    for position in range(file.sections.relocation_count.get(section)):
+        record = relocation(records, position)
+        operation = operation_of(types, record)
+        if operation in (ADDRESS_64, ADDRESS_32) and file.sections.moves_with_image(target_section(file, target_index(file, record))):
+            fields.append(file.sections.rva.get(section) + min(relocation_place(record), file.sections.size.get(section)))
+            fields.append(IMAGE_REL_BASED_DIR64 if operation == ADDRESS_64 else IMAGE_REL_BASED_HIGHLOW)

@@ -1,0 +1,123 @@
+"""The table of all input sections.
+
+A section's id is its row. Each object owns a run of ids, in the order of its section table. Three ids stand for
+places that are not sections, so that every symbol can be described as a section and an offset.
+"""
+
+import cython
+from cython.cimports.libc.stdint import int64_t
+
+from ferrule.core.arena import Arena
+from ferrule.core.columns import Column, Column8, Column32, SpanColumn
+from ferrule.core.span import Span, part, to_bytes
+from ferrule.formats.coff.object import RELOCATION_SIZE
+from ferrule.linkers.pe.groups import LAST_IMAGE_ROLE
+
+NO_SECTION = 0
+ABSOLUTE_SECTION = 1  # the offset is the whole address
+HEADERS_SECTION = 2  # the offset is an RVA
+FIRST_SECTION = 3
+
+# What has become of a section.
+DISCARDED = 0  # a COMDAT that lost, or one that goes with such a section
+UNDECIDED = 1
+LIVE = 2
+STRIPPED = 3  # nothing refers to it
+FOLDED = 4  # an identical section stands in for it, and lends it its address
+
+
+@cython.final
+@cython.cclass
+class Sections:
+    file_data: SpanColumn  # by object number
+
+    file: Column32
+    size: Column32
+    data_offset: Column32  # 0 for a section of zeros
+    relocation_offset: Column32
+    relocation_count: Column32
+    characteristics: Column32
+    group: Column32
+    role: Column8
+    state: Column8
+    selection: Column8
+    parent: Column32  # the section whose fate this one shares, or NO_SECTION
+    rva: Column32
+    output: Column32  # the number of its section in the image, or 0
+
+    def __init__(self, arena: Arena) -> None:
+        self.file_data = SpanColumn(arena)
+        self.file = Column32(arena)
+        self.size = Column32(arena)
+        self.data_offset = Column32(arena)
+        self.relocation_offset = Column32(arena)
+        self.relocation_count = Column32(arena)
+        self.characteristics = Column32(arena)
+        self.group = Column32(arena)
+        self.role = Column8(arena)
+        self.state = Column8(arena)
+        self.selection = Column8(arena)
+        self.parent = Column32(arena)
+        self.rva = Column32(arena)
+        self.output = Column32(arena)
+        self.add(FIRST_SECTION)
+
+    def __len__(self) -> int:
+        return self.state.size
+
+    def add(self, count: int64_t) -> int:
+        """Add rows, and return the id of the first."""
+        first = self.state.size
+        column: Column
+        for column in (self.file, self.size, self.data_offset, self.relocation_offset, self.relocation_count):
+            column.resize(first + count)
+        for column in (self.characteristics, self.group, self.role, self.state, self.selection, self.parent):
+            column.resize(first + count)
+        for column in (self.rva, self.output):
+            column.resize(first + count)
+        return first
+
+    def read(self, section: int64_t) -> bytes:
+        return to_bytes(self.contents(section))
+
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    def contents(self, section: int64_t) -> Span:
+        """Return a section's bytes in its file: none, if it is all zeros."""
+        offset = self.data_offset.peek(section)
+        return part(self.file_data.get(self.file.peek(section)), offset, self.size.peek(section) if offset else 0)
+
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    def relocations(self, section: int64_t) -> Span:
+        size = self.relocation_count.peek(section) * RELOCATION_SIZE
+        return part(self.file_data.get(self.file.peek(section)), self.relocation_offset.peek(section), size)
+
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    def root(self, section: int64_t) -> int64_t:
+        """Return the section that decides this one's fate."""
+        while self.parent.get(section):
+            section = self.parent.get(section)
+        return section
+
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    def is_in_image(self, section: int64_t) -> cython.bint:
+        return self.state.get(section) == LIVE and self.role.get(section) <= LAST_IMAGE_ROLE
+
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    def moves_with_image(self, section: int64_t) -> cython.bint:
+        return section == HEADERS_SECTION or self.is_in_image(section) or self.state.get(section) == FOLDED
+
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    def has_address(self, section: int64_t) -> cython.bint:
+        return self.rva.get(section) != 0 or section in (ABSOLUTE_SECTION, HEADERS_SECTION)

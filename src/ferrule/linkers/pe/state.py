@@ -1,0 +1,158 @@
+"""What the passes of one link share."""
+
+from __future__ import annotations
+
+from ferrule.core.arena import Arena
+from ferrule.core.errors import Diagnostics
+from ferrule.core.inputs import InputFiles, Source
+from ferrule.core.names import demangle, printable
+from ferrule.core.outputs import Outputs
+from ferrule.core.threads import Workers
+from ferrule.formats.coff.constants import IMAGE_SCN_LNK_COMDAT, READ_ONLY_DATA, alignment_flag
+from ferrule.formats.coff.short_import import ShortImport
+from ferrule.linkers.pe.arch.architecture import Architecture
+from ferrule.linkers.pe.arch.x86_64 import Amd64
+from ferrule.linkers.pe.groups import BY_NAME, Groups
+from ferrule.linkers.pe.input_object import InputObject, SyntheticObject
+from ferrule.linkers.pe.options import Options
+from ferrule.linkers.pe.sections import ABSOLUTE_SECTION, NO_SECTION, Sections
+from ferrule.linkers.pe.symbols import IS_FROM_LINKER, NO_SYMBOL, Symbols
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+SECTIONS_PER_BATCH = 2000
+
+
+class Import:
+    """A short import that was loaded. Its slot is a section of its own until the import tables are built."""
+
+    def __init__(self, source: Source, entry: ShortImport) -> None:
+        self.source = source
+        self.entry = entry
+        self.slot = NO_SECTION
+        self.thunk = NO_SECTION
+        self.is_used = False
+        self.symbols: list[int] = []  # all that stand for the slot
+
+
+class Link:
+    def __init__(self, options: Options, diagnostics: Diagnostics, outputs: Outputs) -> None:
+        self.options = options
+        self.diagnostics = diagnostics
+        self.outputs = outputs
+        self.files = InputFiles()
+        self.workers = Workers(options.threads)
+        self.arena = Arena()
+        self.architecture: Architecture = Amd64()
+        self.groups = Groups(keep_dwarf=options.keep_dwarf)
+        self.sections = Sections(self.arena)
+        self.symbols = Symbols(self.arena)
+        self.objects: list[InputObject] = []
+        self.imports: list[Import] = []
+        self.roots: dict[int, str] = {}  # symbols that must be defined and kept, and what asks for each
+        self.entry = NO_SYMBOL
+        self.exports_required = 0  # how many of the options' exports are among the roots
+        self.aliases: list[int] = []  # symbols that have taken another's definition
+        self.warned: set[str] = set()
+        self.counts: dict[str, int] = {}  # for /SUMMARY
+
+    def input_objects(self) -> list[InputObject]:
+        return [file for file in self.objects if not file.is_synthetic]
+
+    def for_each_object(self, task: Callable[[InputObject], object]) -> None:
+        """Run a task on all threads, and blame any damage that it finds on the object that it was given."""
+
+        def run(batch: list[InputObject]) -> None:
+            for file in batch:
+                with file.source:
+                    task(file)
+
+        self.workers.for_each(self.batches(), run)
+
+    def batches(self) -> list[list[InputObject]]:
+        """Small objects go together, since handing the GIL to another thread takes longer than they do."""
+        batches: list[list[InputObject]] = []
+        room = 0
+        for file in self.objects:
+            if room <= 0:
+                batches.append([])
+                room = SECTIONS_PER_BATCH
+            batches[-1].append(file)
+            room -= file.end_section - file.first_section
+        return batches
+
+    def require(self, name: bytes, reason: str) -> int:
+        symbol = self.symbols.named(name)
+        self.symbols.refer_to(symbol)
+        self.roots.setdefault(symbol, reason)
+        return symbol
+
+    def display(self, name: bytes) -> str:
+        if not self.options.demangle:
+            return printable(name)
+        plain = name.removeprefix(b"__imp_")
+        return ("__declspec(dllimport) " if plain != name else "") + demangle(plain)
+
+    def warn(self, message: str, code: int = 0) -> None:
+        """`code` is the number of link.exe's warning, by which /IGNORE turns it off."""
+        if code not in self.options.ignored_warnings:
+            self.diagnostics.report(message, tolerated=not self.options.warnings_are_errors)
+
+    def warn_once(self, message: str, first_seen_in: InputObject) -> None:
+        if message not in self.warned:
+            self.warned.add(message)
+            self.warn(f"{first_seen_in}: {message}")
+
+    def add_section(
+        self,
+        name: bytes,
+        data: bytes | int,
+        relocations: list[tuple[int, int, int]] | None = None,
+        *,
+        characteristics: int = READ_ONLY_DATA,
+        alignment: int = 1,
+        placement: int = BY_NAME,
+        strippable: bool = False,
+    ) -> int:
+        """Add a section of the linker's own. `SyntheticObject.add_section` describes the data and relocations."""
+        file = self.objects[-1] if self.objects else None
+        if not isinstance(file, SyntheticObject):
+            file = SyntheticObject(self.sections, self.symbols)
+            self.objects.append(file)
+        flags = characteristics | alignment_flag(alignment) | (IMAGE_SCN_LNK_COMDAT if strippable else 0)
+        return file.add_section(self.groups.get(name, characteristics, placement), flags, data, relocations or [])
+
+    def define(self, symbol: int, section: int, offset: int = 0, flags: int = IS_FROM_LINKER) -> int:
+        self.symbols.define(symbol, self.sections.file[section], section, offset, flags)
+        return symbol
+
+    def label(self, section: int, offset: int = 0) -> int:
+        """Return a new symbol without a name, for a relocation to refer to."""
+        return self.define(self.symbols.add_unnamed(), section, offset)
+
+    def take_definition(self, symbol: int, source: int, flags: int = 0) -> None:
+        self.symbols.copy_definition(symbol, source, flags)
+        self.aliases.append(symbol)
+
+    def refresh_aliases(self) -> None:
+        """Call this after moving symbols that others may have taken their definitions from."""
+        for symbol in self.aliases:
+            self.symbols.copy_definition(symbol, self.symbols.alias[symbol], self.symbols.flags[symbol])
+
+    def rva_of(self, symbol: int) -> int:
+        section = self.symbols.section[symbol]
+        start = -self.image_base if section == ABSOLUTE_SECTION else self.sections.rva[section]
+        return start + self.symbols.value[symbol]
+
+    @property
+    def image_base(self) -> int:
+        if self.options.image_base is not None:
+            return self.options.image_base
+        return self.architecture.default_dll_base if self.options.dll else self.architecture.default_image_base
+
+    @property
+    def output_path(self) -> str:
+        assert self.options.output, "apply_defaults() names the output"
+        return self.options.output

@@ -1,0 +1,84 @@
+"""/OPT:REF: leaving out the COMDAT sections that nothing needs.
+
+Sections that are not COMDATs are always kept. A section keeps what its relocations refer to, and the sections that
+are associated with it. Debug information keeps nothing, so asking for it never changes the program.
+"""
+
+import cython
+from cython.cimports.libc.stdint import int64_t
+
+from ferrule.core.columns import Column8, Column32
+from ferrule.formats.coff.constants import IMAGE_SCN_LNK_COMDAT
+from ferrule.formats.coff.object import relocation
+from ferrule.linkers.pe.groups import DWARF, EH_FRAME, LAST_IMAGE_ROLE
+from ferrule.linkers.pe.input_object import InputObject, target_index, target_section
+from ferrule.linkers.pe.sections import LIVE, STRIPPED, Sections
+from ferrule.linkers.pe.state import Link
+from ferrule.passes.graph import Graph
+from ferrule.passes.liveness import reachable
+
+
+def build_graph(link: Link) -> Graph:
+    """A section's edges are the targets of its relocations, in order, and its associated sections."""
+    graph = Graph(link.arena, len(link.sections))
+    link.for_each_object(lambda file: count_edges(file, graph))
+    graph.allocate()
+    link.for_each_object(lambda file: add_edges(file, graph))
+    return graph
+
+
+def count_edges(file: InputObject, graph: Graph) -> None:
+    sections = file.sections
+    with cython.nogil:
+        for section in range(file.first_section, file.end_section):
+            if sections.is_in_image(section):
+                graph.count_edges(section, followed_relocations(sections, section))
+                if sections.parent.get(section):
+                    graph.count_edges(sections.parent.get(section), 1)
+
+
+def add_edges(file: InputObject, graph: Graph) -> None:
+    sections = file.sections
+    with cython.nogil:
+        for section in range(file.first_section, file.end_section):
+            if sections.is_in_image(section):
+                records = sections.relocations(section)
+                for position in range(followed_relocations(sections, section)):
+                    graph.add_edge(section, target_section(file, target_index(file, relocation(records, position))))
+        for section in range(file.first_section, file.end_section):
+            if sections.is_in_image(section) and sections.parent.get(section):
+                graph.add_edge(sections.parent.get(section), section)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+def followed_relocations(sections: Sections, section: int64_t) -> int64_t:
+    """An `.eh_frame` for a whole object refers to all of its functions."""
+    role = sections.role.get(section)
+    if role == DWARF or (role == EH_FRAME and not sections.parent.get(section)):
+        return 0
+    return sections.relocation_count.get(section)
+
+
+def strip_unreferenced(link: Link, graph: Graph) -> None:
+    sections: Sections = link.sections
+    roots = Column32(link.arena)
+    roots.extend([link.symbols.section[symbol] for symbol in link.roots])
+    with cython.nogil:
+        for section in range(sections.state.size):
+            if sections.is_in_image(section) and not sections.characteristics.get(section) & IMAGE_SCN_LNK_COMDAT:
+                roots.append(section)
+    reached = reachable(graph, roots)
+    link.for_each_object(lambda file: sweep(file, reached))
+
+
+def sweep(file: InputObject, reached: Column8) -> None:
+    sections = file.sections
+    with cython.nogil:
+        for section in range(file.first_section, file.end_section):
+            # What is not part of the image, such as a function's CodeView, follows its parent.
+            decider = section if sections.role.get(section) <= LAST_IMAGE_ROLE else sections.root(section)
+            is_unneeded: cython.bint = sections.role.get(decider) <= LAST_IMAGE_ROLE and not reached.get(decider)
+            if is_unneeded and sections.state.get(section) == LIVE:
+                sections.state.set(section, STRIPPED)

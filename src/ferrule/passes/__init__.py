@@ -1,0 +1,1 @@
+"""Link passes that work on plain ids, and so serve every linker."""
