@@ -172,6 +172,11 @@ class Column32(Column):
         for value in values:
             self.append(value)
 
+    def copy(self) -> Column32:
+        twin = Column32(self.arena, self.size)
+        memcpy(twin.data, self.data, self.size * self.row_size)
+        return twin
+
     def to_list(self) -> list[int]:
         return self.view().cast("I").tolist()
 

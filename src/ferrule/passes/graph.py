@@ -34,8 +34,7 @@ class Graph:
 
     def allocate(self) -> None:
         self.targets.resize(self.starts.counts_to_starts())
-        self.ends.resize(self.node_count)
-        self.ends.view()[:] = self.starts.view()
+        self.ends = self.starts.copy()
 
     @cython.cfunc
     @cython.inline

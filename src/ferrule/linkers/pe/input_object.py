@@ -30,6 +30,7 @@ class InputObject:
     first_section: int64_t
     end_section: int64_t
     symbol_ids: Column32  # by symbol index; 0 for a local symbol
+    named_comdats: Column32  # its COMDAT sections that have a leader, in the order of those symbols
     sections: Sections
     symbols: Symbols
     is_synthetic: cython.bint
@@ -44,6 +45,7 @@ class InputObject:
         self.first_section = first_section
         self.end_section = first_section + coff.section_count
         self.symbol_ids = Column32(symbols.kind.arena, coff.symbol_count)
+        self.named_comdats = Column32(symbols.kind.arena)
         sections.file_data.append(coff.data)
 
     def __str__(self) -> str:

@@ -23,20 +23,33 @@ def count_by_group(sections: Sections, group_count: int64_t) -> list[int]:
 
 
 def distribute(objects: list[InputObject], next_positions: Column32, order: Column32) -> None:
-    """Put each section at the next position of its group. Within an object, COMDATs come after other sections."""
+    """Put each section at the next position of its group."""
     file: InputObject
     for file in objects:
-        distribute_some(file, 0, next_positions, order)
-        distribute_some(file, IMAGE_SCN_LNK_COMDAT, next_positions, order)
+        with cython.nogil:
+            distribute_object(file, next_positions, order)
 
 
 @cython.cfunc
 @cython.nogil
-def distribute_some(file: InputObject, comdat_flag: int64_t, next_positions: Column32, order: Column32) -> None:
+def distribute_object(file: InputObject, next_positions: Column32, order: Column32) -> None:
+    """As in lld-link, plain sections come first, then COMDATs, then what is associated with either."""
     for section in range(file.first_section, file.end_section):
-        if file.sections.characteristics.get(section) & IMAGE_SCN_LNK_COMDAT == comdat_flag:
-            if file.sections.is_in_image(section):
-                order.set(next_positions.add(file.sections.group.get(section), 1), section)
+        if file.is_synthetic or not file.sections.characteristics.get(section) & IMAGE_SCN_LNK_COMDAT:
+            append_to_group(file.sections, section, next_positions, order)
+    for position in range(file.named_comdats.size):
+        append_to_group(file.sections, file.named_comdats.get(position), next_positions, order)
+    for section in range(file.first_section, file.end_section):
+        if file.sections.parent.get(section):
+            append_to_group(file.sections, section, next_positions, order)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+def append_to_group(sections: Sections, section: int64_t, next_positions: Column32, order: Column32) -> None:
+    if sections.is_in_image(section):
+        order.set(next_positions.add(sections.group.get(section), 1), section)
 
 
 def place(sections: Sections, order: Column32, members: range, rva: int64_t, output: int64_t) -> tuple[int, int]:

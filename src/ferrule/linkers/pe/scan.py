@@ -95,6 +95,7 @@ class Scanner:
     group_numbers: Column32
     group_roles: Column8
     definitions: Column32  # by section number: the index of its COMDAT record, or HAS_LEADER once that is found
+    named_comdats: Column32
     code_names: DigestTable
     code_sections: Column32
 
@@ -108,6 +109,7 @@ class Scanner:
         self.group_numbers = Column32(arena)
         self.group_roles = Column8(arena)
         self.definitions = Column32(arena)
+        self.named_comdats = Column32(arena)
         self.code_names = DigestTable(arena)
         self.code_sections = Column32(arena)
 
@@ -115,6 +117,7 @@ class Scanner:
         with cython.nogil:
             self.claims.forget()
             clear(self.directives)
+            clear(self.named_comdats)
             clear(self.definitions)
             self.definitions.resize(file.coff.section_count + 1)
             for number in range(1, file.coff.section_count + 1):
@@ -125,6 +128,7 @@ class Scanner:
             if self.mingw:
                 self.associate_unwind_data(file)
             self.settle_leaderless(file)
+        file.named_comdats = self.named_comdats.copy()
 
     @cython.cfunc
     @cython.nogil
@@ -232,6 +236,7 @@ class Scanner:
             else:
                 self.sections.state.set(section, LIVE)  # no other object can have this name
             self.definitions.set(number, HAS_LEADER)
+            self.named_comdats.append(section)
         elif defines_section(symbol):
             self.read_comdat_record(file, index + 1, number)
         elif is_external:
@@ -284,9 +289,9 @@ class Scanner:
         """MinGW compilers tie `.pdata$f`, `.xdata$f` and `.eh_frame$f` to `.text$f` by name alone."""
         clear(self.code_sections)
         self.code_names.reset(file.coff.section_count >> 2)
-        for section in range(file.first_section, file.end_section):
-            is_code: cython.bint = self.sections.characteristics.get(section) & IMAGE_SCN_MEM_EXECUTE != 0
-            if is_code and self.definitions.get(section - file.first_section + 1) == HAS_LEADER:
+        for position in range(self.named_comdats.size):
+            section = self.named_comdats.get(position)
+            if self.sections.characteristics.get(section) & IMAGE_SCN_MEM_EXECUTE:
                 if self.add_code_name(file, section) == self.code_sections.size:
                     self.code_sections.append(section)
         for section in range(file.first_section, file.end_section):

@@ -1,0 +1,1 @@
+"""Times ferrule beside the tools that it stands in for."""

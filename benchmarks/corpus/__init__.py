@@ -1,0 +1,1 @@
+"""Builds the benchmarks' inputs from Debian's source packages. docs/benchmarks.md describes each corpus."""
