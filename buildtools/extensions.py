@@ -1,5 +1,6 @@
 """Run Cython and the C compiler over the compiled modules. Any failure fails the install."""
 
+import compileall
 import os
 import re
 from pathlib import Path
@@ -60,3 +61,8 @@ class BuildExtensions(build_ext):  # type: ignore[misc]
             extension.extra_link_args = [f"-fsanitize={sanitizer}", *SANITIZER_FLAGS] if sanitizer else []
             extension.extra_compile_args = [*FLAGS, "-Wno-attributes", *extension.extra_link_args]
         super().build_extensions()
+
+    def copy_extensions_to_source(self) -> None:
+        """An installer compiles byte code, but not for a build in place, and without it a small link takes twice as long."""
+        super().copy_extensions_to_source()
+        compileall.compile_dir(SOURCE, quiet=1)

@@ -68,7 +68,7 @@ class LinkCommand:
         if "summary" in self.reports:
             print_counts(result.counts)
         if "time" in self.reports:
-            print_times(result.seconds)
+            print_times(result.seconds, result.total_seconds)
         return result
 
 

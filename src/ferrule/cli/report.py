@@ -55,8 +55,7 @@ class Reporter:
             print(f"{self.program}: {line}", file=sys.stderr)
 
 
-def print_times(seconds: dict[str, float]) -> None:
-    total = sum(seconds.values())
+def print_times(seconds: dict[str, float], total: float) -> None:
     for name, taken in [*seconds.items(), ("total", total)]:
         print(f"{name:<26}{taken * 1000:9.1f} ms {taken / total:6.1%}")
 

@@ -7,13 +7,11 @@ grown. Every table refers to its arena, and the arena goes when the last of them
 import cython
 from cython.cimports.libc.stdint import int64_t
 
-from ferrule.core.host import HUGE_PAGE_SIZE, fresh_memory
+from ferrule.core.host import fresh_memory
 from ferrule.core.numbers import align_up
-from ferrule.core.span import Span, borrow
+from ferrule.core.span import CACHE_LINE, Span, borrow
 
-BLOCK_SIZE = 32 << 20
-LARGEST_SHARED = 1 << 20  # anything larger gets a block of its own, whose untouched end then costs nothing
-CACHE_LINE = 64  # keeps the tables of different threads apart
+BLOCK_SIZE = 64 << 20
 
 
 @cython.final
@@ -38,11 +36,11 @@ class Arena:
     @cython.cfunc
     def allocate(self, size: int64_t) -> Span:
         """Return zeroed memory."""
-        size = align_up(size, CACHE_LINE)
-        if size > LARGEST_SHARED:
-            return self.hold(fresh_memory(align_up(size, HUGE_PAGE_SIZE)))
+        # An odd number of lines keeps the same row of equally long columns from competing for one cache set.
+        size = align_up(size, CACHE_LINE) | CACHE_LINE
         if size > self.block.size - self.used:
-            block = self.hold(fresh_memory(BLOCK_SIZE))  # may let another thread in, so change nothing before
+            # This may let another thread in, so change nothing before.
+            block = self.hold(fresh_memory(max(BLOCK_SIZE, size)))
             self.block = block
             self.used = 0
         self.used += size

@@ -11,6 +11,7 @@ from cython.cimports.libc.stdint import int64_t, uint64_t
 from cython.cimports.libc.string import memcpy, memset
 
 from ferrule.core.arena import Arena
+from ferrule.core.mapping import populate
 from ferrule.core.numbers import MAX_U8, MAX_U32, narrow
 from ferrule.core.span import Span, to_bytes
 
@@ -33,7 +34,7 @@ class Column:
         self.arena = arena
         self.row_size = row_size
         self.reserve(size)
-        self.size = size
+        self.resize(size)
 
     def __len__(self) -> int:
         return self.size
@@ -43,8 +44,14 @@ class Column:
 
     def add_zeros(self, count: int64_t) -> int:
         """Add rows from Python, and return the first."""
-        self.resize(self.size + count)
+        with cython.nogil:
+            self.resize(self.size + count)
         return self.size - count
+
+    def add_rows_of(self, other: Column, first: int64_t, count: int64_t) -> None:
+        assert type(other) is type(self) and 0 <= first <= first + count <= other.size
+        start = add_rows(self, count)
+        memcpy(self.data + start * self.row_size, other.data + first * self.row_size, count * self.row_size)
 
     def view(self) -> memoryview:
         return memoryview(self)  # type: ignore[arg-type]
@@ -58,6 +65,7 @@ class Column:
         with cython.gil:
             memory = cython.cast(cython.p_uchar, self.arena.allocate(capacity * self.row_size).data)
         if self.size:
+            populate(memory, self.size * self.row_size)
             memcpy(memory, self.data, self.size * self.row_size)
         self.data = memory
         self.capacity = capacity
@@ -72,6 +80,8 @@ class Column:
         if stale > 0:
             memset(self.data + self.size * self.row_size, 0, stale * self.row_size)
         self.dirty = max(self.dirty, self.size)
+        if size > self.dirty:
+            populate(self.data + self.dirty * self.row_size, (size - self.dirty) * self.row_size)
         self.size = size
 
     @cython.cfunc

@@ -87,15 +87,15 @@ def short_word(span: Span) -> uint64_t:
 @cython.nogil
 def mix_bytes(state: Digest, span: Span) -> Digest:
     """Add bytes and their count to a digest. The last block overlaps the one before, which saves padding it."""
-    state = mix(state, 0, span.size)
+    state = Digest(state.low, state.high + cython.cast(uint64_t, span.size) * MULTIPLIER_B)
     if span.size < 8:
-        return mix(mix(state, short_word(span), 0), 0, 0)
+        return mix(state, short_word(span), 0)
     at: int64_t = 0
     while at + BLOCK_SIZE < span.size:
         state = mix(state, word_at(span.data + at), word_at(span.data + (at + 8)))
         at += BLOCK_SIZE
     state = mix(state, word_at(span.data + max(0, span.size - BLOCK_SIZE)), word_at(span.data + (span.size - 8)))
-    return mix(state, 0, 0)
+    return mix(state, 0, 0) if at else state
 
 
 @cython.cfunc
@@ -162,7 +162,7 @@ class DigestTable:
     def reset(self, expected: int64_t) -> None:
         """Forget everything, and make room for about this many digests."""
         clear(self.digests)
-        self.digests.reserve(expected)
+        self.digests.reserve(4 * expected)  # what is not used is never touched
         self.slot_bits = MIN_SLOT_BITS
         while cython.cast(int64_t, 1) << self.slot_bits < 2 * expected:
             self.slot_bits += 1

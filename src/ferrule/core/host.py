@@ -8,8 +8,6 @@ import os
 
 from ferrule.core.mapping import Mapping
 
-HUGE_PAGE_SIZE = 2 << 20
-
 
 def processor_count() -> int:
     if hasattr(os, "sched_getaffinity"):
@@ -18,17 +16,15 @@ def processor_count() -> int:
 
 
 def fresh_memory(size: int) -> memoryview:
-    """Return zeroed memory that costs nothing until it is touched."""
+    """Return zeroed memory that costs nothing until it is touched.
+
+    It does not ask for huge pages. A virtual machine may have given its free ones back to its host, and there they
+    were measured at several times the cost of the small page faults that they save.
+    """
     try:
-        memory = mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE)
+        return memoryview(mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE))
     except OSError as error:
         raise MemoryError from error
-    if hasattr(mmap, "MADV_HUGEPAGE"):
-        try:
-            memory.madvise(mmap.MADV_HUGEPAGE)  # one page fault for every 2 MiB instead of 512
-        except OSError:
-            pass
-    return memoryview(memory)
 
 
 def map_file(descriptor: int, size: int, *, whole: bool) -> Mapping | None:

@@ -1,6 +1,6 @@
-"""Read-only maps of files: the part of `host` that has to be compiled.
+"""Maps of memory: the part of `host` that has to be compiled.
 
-Python's mmap will not do, for two reasons. It keeps a descriptor open for each map. And if a mapped file is cut
+Python's mmap will not do for input files, for two reasons. It keeps a descriptor open for each map. And if a mapped file is cut
 short, the next read past its new end raises SIGBUS, which kills the process.
 
 So a handler for that signal puts a page of zeros in place of the lost one. The readers treat those like any other
@@ -9,6 +9,7 @@ makes the handler's table of maps the only global state in ferrule.
 """
 
 import os
+import sys
 
 import cython
 from cython.cimports.cpython.buffer import PyBuffer_FillInfo
@@ -30,7 +31,10 @@ from cython.cimports.posix.signal import SA_SIGINFO, sigaction, sigaction_t, sig
 
 MAX_MAPS = 32768  # Linux allows a process about twice as many, and memory and libraries need some
 RESERVED = -1  # in the table, for a map that is being made; a free slot ends at zero
+SMALLEST_POPULATED = 32 << 10
+MADV_POPULATE_WRITE = 23  # from Linux 5.14; an older one refuses it, which does no harm
 
+is_linux = cython.declare(cython.bint, sys.platform == "linux")
 page_size = cython.declare(int64_t, os.sysconf("SC_PAGE_SIZE"))
 map_starts = cython.declare(int64_t[32768])
 map_ends = cython.declare(int64_t[32768])
@@ -84,6 +88,20 @@ def free_slot(slot: int64_t) -> None:
     global first_free
     map_ends[slot] = 0
     first_free = min(first_free, slot)
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def populate(data: cython.p_uchar, size: int64_t) -> None:
+    """Have fresh memory backed now, if the host can.
+
+    That is cheaper than a fault for each page. It also avoids two for a page that is read before it is written, the
+    second of which interrupts every other thread.
+    """
+    start = cython.cast(int64_t, data) & -page_size
+    if is_linux and size >= SMALLEST_POPULATED:
+        madvise(cython.cast(cython.p_void, start), cython.cast(int64_t, data) + size - start, MADV_POPULATE_WRITE)
 
 
 @cython.final

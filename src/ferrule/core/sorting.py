@@ -5,11 +5,12 @@ from cython.cimports.libc.stdint import int64_t
 
 from ferrule.core.columns import Column32, Column64, SpanColumn, clear
 from ferrule.core.numbers import MAX_U32
-from ferrule.core.span import compare
+from ferrule.core.span import compare, preload
 
 DIGIT_BITS = 11
 DIGIT_MASK = (1 << DIGIT_BITS) - 1
 LONGEST_INSERTION_RUN = 8
+ROWS_AHEAD = 16
 
 
 @cython.cclass
@@ -20,6 +21,12 @@ class TieBreak:
     @cython.nogil
     def precedes(self, left: int64_t, right: int64_t) -> cython.bint:
         return False
+
+    @cython.cfunc
+    @cython.nogil
+    def expect(self, row: int64_t) -> None:
+        """Hear that a row is about to be compared."""
+        return
 
 
 @cython.cclass
@@ -33,6 +40,11 @@ class ByName(TieBreak):
     @cython.nogil
     def precedes(self, left: int64_t, right: int64_t) -> cython.bint:
         return compare(self.names.get(left), self.names.get(right)) < 0
+
+    @cython.cfunc
+    @cython.nogil
+    def expect(self, row: int64_t) -> None:
+        preload(self.names.get(row))
 
 
 def sorted_rows(keys: Column32, tie_break: TieBreak | None = None) -> Column32:
@@ -81,6 +93,10 @@ def distribute(source: Column64, target: Column64, counts: Column32, shift: int6
 def break_ties(order: Column32, pairs: Column64, scratch: Column32, tie_break: TieBreak) -> None:
     start: int64_t = 0
     for end in range(1, order.size + 1):
+        ahead = end + ROWS_AHEAD
+        if ahead < order.size and key_of(pairs.get(ahead)) == key_of(pairs.get(ahead - 1)):
+            tie_break.expect(order.get(ahead - 1))
+            tie_break.expect(order.get(ahead))
         if end == order.size or key_of(pairs.get(end)) != key_of(pairs.get(start)):
             if end - start > 1:
                 merge_sort(order, start, end, scratch, tie_break)

@@ -13,13 +13,14 @@ from typing import NamedTuple
 import cython
 from cython.cimports.cpython.bytes import PyBytes_FromStringAndSize
 from cython.cimports.cpython.memoryview import PyMemoryView_GET_BUFFER
-from cython.cimports.ferrule.core.intrinsics import unlikely
+from cython.cimports.ferrule.core.intrinsics import prefetch, unlikely
 from cython.cimports.libc.stdint import int64_t, uint16_t, uint32_t, uint64_t
 from cython.cimports.libc.string import memchr, memcmp, memcpy, strlen
 
 from ferrule.core.errors import FormatError
 
 NOT_FOUND = -1
+CACHE_LINE = 64
 
 
 class Span(NamedTuple):
@@ -188,6 +189,18 @@ def compare(left: Span, right: Span) -> int64_t:
     common = min(left.size, right.size)
     order: int64_t = memcmp(left.data, right.data, common) if common else 0
     return order if order else left.size - right.size
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def preload(span: Span) -> None:
+    """Start fetching bytes that will soon be read. Fetches overlap, whereas reads that depend on each other wait."""
+    at: int64_t = 0
+    while at < span.size:
+        prefetch(span.data + at)
+        at += CACHE_LINE
 
 
 @cython.cfunc

@@ -39,7 +39,8 @@ class Workers:
     def __init__(self, count: int | None = None) -> None:
         self.count = count or min(processor_count(), MAX_DEFAULT_THREADS)
 
-    def for_each(self, items: Sequence[Item], task: Callable[[Item], object]) -> None:
+    def for_each(self, items: Sequence[Item], task: Callable[[Item], object], *, worthwhile: bool = True) -> None:
+        """A caller that knows the tasks to be tiny says that other threads are not `worthwhile`."""
         numbered = enumerate(items)
         failures = Failures()
 
@@ -49,10 +50,11 @@ class Workers:
                 if failures.errors:
                     return
 
-        self.run(work, len(items), failures)
+        self.run(work, len(items) if worthwhile else 1, failures)
 
-    def together(self, *tasks: Callable[[], object]) -> None:
-        self.for_each(tasks, lambda task: task())
+    def meanwhile(self, task: Callable[[], object] | None) -> Helper:
+        """Run a task beside the body of a `with` block. With one thread, it runs after the body."""
+        return Helper(task, threaded=self.count > 1)
 
     def pipeline(self, items: Sequence[Item], make_stages: Callable[[], Stages[Item]]) -> None:
         """Take each item through `prepare`, `commit` and `finish`, while its bytes are still in the cache."""
@@ -60,29 +62,56 @@ class Workers:
         self.run(pipeline.work, len(items), pipeline.failures)
 
     def run(self, work: Callable[[], None], task_count: int, failures: Failures) -> None:
-        def work_then_signal(running: _thread.LockType) -> None:
-            try:
-                work()
-            finally:
-                running.release()
-
-        helpers = []
+        helpers: list[Helper] = []
         try:
             for _ in range(min(self.count, task_count) - 1):
-                running = _thread.allocate_lock()
-                running.acquire()
-                try:
-                    _thread.start_new_thread(work_then_signal, (running,))
-                except RuntimeError:  # the host allows no more threads
-                    break
-                helpers.append(running)
+                helpers.append(Helper(work, threaded=True))
             work()
         except BaseException as error:
-            failures.errors[-1] = error
-        for running in helpers:
-            running.acquire()
+            failures.errors[-1] = error  # also tells the others to stop
+        for helper in helpers:
+            helper.wait()
         if failures.errors:
             raise failures.errors[min(failures.errors)]
+
+
+class Helper:
+    """One task on a thread of its own. If the host allows no more threads, it runs when it is waited for."""
+
+    def __init__(self, task: Callable[[], object] | None, *, threaded: bool) -> None:
+        self.task = task
+        self.error: BaseException | None = None
+        self.running = _thread.allocate_lock()
+        self.running.acquire()
+        try:
+            self.has_thread = bool(task and threaded and _thread.start_new_thread(self.work, ()))
+        except RuntimeError:
+            self.has_thread = False
+
+    def work(self) -> None:
+        try:
+            if self.task:
+                self.task()
+        except BaseException as error:
+            self.error = error
+        finally:
+            self.running.release()
+
+    def wait(self) -> None:
+        if not self.has_thread:
+            self.work()
+        self.running.acquire()
+        if self.error:
+            raise self.error
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if error is None:
+            self.wait()
+        elif self.has_thread:
+            self.running.acquire()
 
 
 class Failures:

@@ -15,7 +15,14 @@ if TYPE_CHECKING:
 
 class Timings:
     def __init__(self) -> None:
+        self.started = time.perf_counter()
         self.seconds: dict[str, float] = {}
+
+    def elapsed(self) -> float:
+        return time.perf_counter() - self.started
+
+    def deferred(self, step: Callable[[], object]) -> Callable[[], object]:
+        return lambda: self.run(step)
 
     def run(self, step: Callable[Arguments, Result], *args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
         """Run a pass, and record its time under its name."""

@@ -13,6 +13,7 @@ from cython.cimports.libc.stdint import int64_t
 from ferrule.core.arena import Arena
 from ferrule.core.buffer import Buffer
 from ferrule.core.columns import Column8
+from ferrule.core.numbers import align_up
 from ferrule.core.span import Span, part
 from ferrule.formats.codeview.records import (
     LENGTH_SIZE,
@@ -196,13 +197,28 @@ class SymbolLayouts:
 @cython.inline
 @cython.nogil
 def global_name_offset(record: Span) -> int64_t:
-    """Return where the name is in a record that can be a global symbol."""
+    """Return where the name is in the record of a variable, constant or type."""
     kind = record_kind(record)
     if kind == S_UDT:
         return UDT_NAME
     if kind == S_CONSTANT:
         return after_number(record, CONSTANT_VALUE)
-    return REFERENCE_NAME if kind in (S_PROCREF, S_LPROCREF, S_PUB32) else DATA_NAME
+    return DATA_NAME
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+def fitting_name(name: Span) -> Span:
+    """Return as much of a name as a reference record holds."""
+    return part(name, 0, min(name.size, MAX_RECORD_SIZE - REFERENCE_NAME - 1))
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+def reference_size(name: Span) -> int64_t:
+    return align_up(REFERENCE_NAME + name.size + 1, RECORD_ALIGNMENT)
 
 
 @cython.cfunc
@@ -228,5 +244,5 @@ def append_reference(out: Buffer, kind: int64_t, first: int64_t, offset: int64_t
     out.append32(first)
     out.append32(offset)
     out.append16(within)
-    out.append_c_string(part(name, 0, min(name.size, MAX_RECORD_SIZE - REFERENCE_NAME - 1)))
+    out.append_c_string(name)
     end_symbol_record(out, start)

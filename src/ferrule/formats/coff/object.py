@@ -135,6 +135,7 @@ class CoffObject:
         return part(self.section_headers, (number - 1) * SECTION_HEADER_SIZE, SECTION_HEADER_SIZE)
 
     @cython.cfunc
+    @cython.inline
     @cython.nogil
     def section_name_offset(self, header: Span) -> int64_t:
         """Return where in the string table a section's name is, or 0 if the header holds it.

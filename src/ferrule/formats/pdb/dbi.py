@@ -18,7 +18,7 @@ import struct
 
 from ferrule.formats.coff.constants import IMAGE_SCN_MEM_EXECUTE, IMAGE_SCN_MEM_READ, IMAGE_SCN_MEM_WRITE
 from ferrule.formats.pdb.contributions import CONTRIBUTION_SIZE, VERSION_V60
-from ferrule.formats.pdb.msf import NO_STREAM, MsfWriter, Space, pack_numbers
+from ferrule.formats.pdb.msf import NO_STREAM, MsfWriter, Space, Stream, pack_numbers
 from ferrule.formats.pdb.string_table import StringTable
 from ferrule.formats.pe.headers import ImageSection
 
@@ -78,26 +78,31 @@ class DbiStream:
     records_stream: int
     section_headers_stream: int
     sections: list[ImageSection]
-    contributions: memoryview
     file_names: bytes
 
-    def __init__(self, modules: list[Module]) -> None:
+    def __init__(self, stream: Stream, modules: list[Module]) -> None:
+        """All modules must be there, but need only their names. The caller then adds the contributions to the stream."""
+        self.stream = stream
         self.modules = modules
         self.ec_names = StringTable()
+        self.modules_size = len(self.packed_modules())
+        self.head = stream.reserve(HEADER.size + self.modules_size)
+        stream.append(pack_numbers([VERSION_V60]))
 
-    def pack(self) -> list[bytes | memoryview]:
-        modules = b"".join(module.pack(number) for number, module in enumerate(self.modules))
-        version, segments, files = pack_numbers([VERSION_V60]), self.section_map(), self.source_files()
-        ec_names = self.ec_names.pack()
+    def packed_modules(self) -> bytes:
+        return b"".join(module.pack(number) for number, module in enumerate(self.modules))
+
+    def finish(self) -> None:
+        contributions_size = self.stream.size - HEADER.size - self.modules_size
+        segments, files, ec_names = self.section_map(), self.source_files(), self.ec_names.pack()
         streams = [NO_STREAM] * DEBUG_STREAM_COUNT
         streams[SECTION_HEADERS_STREAM] = self.section_headers_stream
         debug_streams = pack_shorts(streams)
         symbols = self.globals_stream, BUILD_NUMBER, self.publics_stream, self.records_stream
-        sizes = len(modules), len(version) + len(self.contributions), len(segments), len(files)
-        header = HEADER.pack(
-            SIGNATURE, VERSION_V70, self.age, *symbols, *sizes, len(debug_streams), len(ec_names), self.machine
-        )
-        return [header + modules + version, self.contributions, segments + files + ec_names + debug_streams]
+        sizes = self.modules_size, contributions_size, len(segments), len(files), len(debug_streams), len(ec_names)
+        header = HEADER.pack(SIGNATURE, VERSION_V70, self.age, *symbols, *sizes, self.machine)
+        self.stream.msf.fill(self.head, header + self.packed_modules())
+        self.stream.append(segments + files + ec_names + debug_streams)
 
     def section_map(self) -> bytes:
         segments = []

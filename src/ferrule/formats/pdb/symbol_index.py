@@ -21,9 +21,8 @@ from cython.cimports.libc.stdint import int64_t
 from ferrule.core.arena import Arena
 from ferrule.core.buffer import Buffer
 from ferrule.core.columns import Column32, SpanColumn
-from ferrule.core.sorting import ByName, TieBreak, sorted_rows
-from ferrule.core.span import Span, c_string, compare, equal, u8
-from ferrule.formats.codeview.symbols import global_name_offset
+from ferrule.core.sorting import ByName, sorted_rows
+from ferrule.core.span import Span, compare, u8, u64
 from ferrule.formats.pdb.hashes import name_hash
 
 SIGNATURE = 0xFFFF_FFFF
@@ -38,12 +37,7 @@ PUBLICS_HEADER = struct.Struct("<II20x")  # sizes of the hash table and the addr
 
 
 @cython.cclass
-class IgnoringCase(TieBreak):
-    names: SpanColumn
-
-    def __init__(self, names: SpanColumn) -> None:
-        self.names = names
-
+class IgnoringCase(ByName):
     @cython.cfunc
     @cython.nogil
     def precedes(self, left: int64_t, right: int64_t) -> cython.bint:
@@ -54,9 +48,10 @@ class IgnoringCase(TieBreak):
 @cython.nogil
 def compare_ignoring_case(left: Span, right: Span) -> int64_t:
     """Order two names of one length. Case counts if either is not ASCII."""
-    if equal(left, right):
-        return 0
-    for at in range(left.size):
+    start: int64_t = 0
+    while start + 8 <= left.size and u64(left, start) == u64(right, start):
+        start += 8
+    for at in range(start, left.size):
         difference = lower_case(u8(left, at)) - lower_case(u8(right, at))
         if difference:
             exact = compare(left, right)
@@ -90,32 +85,32 @@ def sort_key(name: Span) -> int64_t:
 @cython.final
 @cython.cclass
 class SymbolIndex:
-    """A run of records for the symbol record stream, and what its indexes need to know of them."""
+    """What the indexes need to know of some symbol records."""
 
-    records: Buffer
     offsets: Column32
     keys: Column32
     names: SpanColumn
 
-    def __init__(self, arena: Arena, expected_size: int64_t) -> None:
-        self.records = Buffer(arena)
-        self.records.reserve(expected_size)
+    def __init__(self, arena: Arena, most: int64_t) -> None:
         self.offsets = Column32(arena)
         self.keys = Column32(arena)
         self.names = SpanColumn(arena)
+        self.offsets.reserve(most)
+        self.keys.reserve(most)
+        self.names.reserve(most)
+
+    def __len__(self) -> int:
+        return self.offsets.size
 
     @cython.cfunc
+    @cython.inline
     @cython.nogil
-    def index_last_record(self, offset: int64_t, key: int64_t) -> None:
-        """`key` is the `sort_key` of its name if that is known already, or else 0."""
-        record = self.records.part(offset, self.records.size - offset)
-        name = c_string(record, global_name_offset(record))
+    def add(self, offset: int64_t, name: Span, key: int64_t) -> None:
         self.offsets.append(offset)
         self.names.append(name)
-        self.keys.append(key or sort_key(name))
+        self.keys.append(key)
 
-    def hash_table(self, base: int64_t) -> memoryview:
-        """`base` is where the records start in their stream."""
+    def hash_table(self) -> memoryview:
         order: Column32 = sorted_rows(self.keys, IgnoringCase(self.names))
         arena = self.keys.arena
         table, used, starts = Buffer(arena), Buffer(arena, BIT_SET_SIZE), Buffer(arena)
@@ -127,7 +122,7 @@ class SymbolIndex:
             table.append32(ENTRY_SIZE * order.size)
             table.append32(used.size + starts.size)
             for position in range(order.size):
-                table.append32(base + self.offsets.get(order.get(position)) + 1)
+                table.append32(self.offsets.get(order.get(position)) + 1)
                 table.append32(1)
             table.append(used.span())
             table.append(starts.span())
@@ -144,10 +139,10 @@ class SymbolIndex:
                 starts.append32(position * ENTRY_SIZE_IN_MEMORY)
             previous = bucket
 
-    def publics_stream(self, base: int64_t, rvas: Column32) -> list[bytes | memoryview]:
-        table = self.hash_table(base)
+    def publics_stream(self, rvas: Column32) -> list[bytes | memoryview]:
+        table = self.hash_table()
         address_map: Column32 = sorted_rows(rvas, ByName(self.names))
         with cython.nogil:
             for position in range(address_map.size):
-                address_map.set(position, base + self.offsets.get(address_map.get(position)))
+                address_map.set(position, self.offsets.get(address_map.get(position)))
         return [PUBLICS_HEADER.pack(len(table), len(address_map.view())), table, address_map.view()]

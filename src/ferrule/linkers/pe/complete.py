@@ -7,6 +7,7 @@ imports. Then each symbol that is still undefined gets its last chances, and com
 from __future__ import annotations
 
 from ferrule.core.errors import FerruleError
+from ferrule.core.threads import Workers
 from ferrule.formats.coff.constants import ZEROED_DATA
 from ferrule.formats.coff.short_import import IMPORT_PREFIX
 from ferrule.formats.pe.headers import IMAGE_SUBSYSTEM_UNKNOWN, IMAGE_SUBSYSTEM_WINDOWS_CUI, IMAGE_SUBSYSTEM_WINDOWS_GUI
@@ -27,6 +28,7 @@ TLS_DIRECTORY = b"_tls_used"
 LOAD_CONFIGURATION = b"_load_config_used"
 BUILD_ID = b"__buildid"
 MAX_COMMON_ALIGNMENT = 32
+SMALLEST_THREADED = 8 << 20  # below this, threads spend longer handing over the GIL than they save
 LOCALLY_IMPORTED_WARNING = 4217
 
 
@@ -61,13 +63,15 @@ def load_required_symbols(link: Link, loader: Loader) -> None:
             break
     if tls_directory := link.symbols.find_defined(TLS_DIRECTORY):
         link.roots.setdefault(tls_directory, "the TLS directory")
-    link.for_each_object(loader.resolver.settle_associated)
     objects = link.input_objects()
     link.counts["Input objects"] = len(objects)
     link.counts["Bytes of input objects"] = sum(len(file.source.data) for file in objects)
     link.counts["Input sections"] = sum(file.coff.section_count for file in objects)
     link.counts["Imports"] = len(link.imports)
     link.counts["Global names"] = len(link.symbols) - 1
+    if link.counts["Bytes of input objects"] < SMALLEST_THREADED and options.threads is None:
+        link.workers = Workers(1)
+    link.for_each_object(loader.resolver.settle_associated)
 
 
 def find_function(link: Link, name: bytes) -> int:

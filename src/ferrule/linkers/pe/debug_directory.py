@@ -19,6 +19,18 @@ class DebugDirectory:
         self.section = NO_SECTION
         self.records: dict[int, int] = {}  # for each type of entry, the section of its record
 
+    def contents(self, link: Link, layout: Layout, time_stamp: int, guid: bytes) -> list[tuple[int, bytes]]:
+        """Return what to write, and at which offsets of the file."""
+        rvas = link.sections.rva
+        writes = []
+        for position, (kind, section) in enumerate(self.records.items()):
+            size, offset = (link.sections.size[section], layout.file_offset(rvas[section])) if section else (0, 0)
+            entry = layout.file_offset(rvas[self.section]) + position * debug.ENTRY.size
+            writes.append((entry, debug.ENTRY.pack(time_stamp, kind, size, rvas[section], offset)))
+            if kind == debug.IMAGE_DEBUG_TYPE_CODEVIEW:
+                writes.append((offset + debug.CODEVIEW_GUID, guid))
+        return writes
+
 
 def add_debug_directory(link: Link) -> DebugDirectory:
     options = link.options
@@ -68,14 +80,3 @@ def absolute_path(path: str, base: str | None) -> str:
 
     style = posixpath if base.startswith("/") else ntpath
     return style.normpath(style.join(base, path))
-
-
-def fill_debug_directory(link: Link, layout: Layout, directory: DebugDirectory, image: memoryview, stamp: int, guid: bytes) -> None:
-    rvas = link.sections.rva
-    for position, (kind, section) in enumerate(directory.records.items()):
-        record = (link.sections.size[section], rvas[section], layout.file_offset(rvas[section])) if section else (0, 0, 0)
-        entry = layout.file_offset(rvas[directory.section]) + position * debug.ENTRY.size
-        debug.ENTRY.pack_into(image, entry, stamp, kind, *record)
-        if kind == debug.IMAGE_DEBUG_TYPE_CODEVIEW:
-            start = layout.file_offset(rvas[section]) + debug.CODEVIEW_GUID
-            image[start : start + debug.GUID_SIZE] = guid

@@ -63,6 +63,7 @@ class Group:
     def __init__(self, number: int, name: bytes, characteristics: int, placement: int, role: int) -> None:
         self.number = number
         self.name = name
+        self.output_name = output_name(name)
         self.characteristics = characteristics
         self.placement = placement
         self.role = role

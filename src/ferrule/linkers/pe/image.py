@@ -10,21 +10,22 @@ import xxhash
 from ferrule.core.buffer import Buffer
 from ferrule.core.errors import FerruleError
 from ferrule.core.numbers import MAX_U32
+from ferrule.core.outputs import OutputFile
 from ferrule.formats.coff import constants as coff
 from ferrule.formats.coff.object import SHORT_NAME_SIZE, STRING_TABLE_SIZE_FIELD
 from ferrule.formats.pe import headers as pe
 from ferrule.formats.pe import imports
-from ferrule.formats.pe.debug_directory import GUID_SIZE
 from ferrule.formats.pe.tables import sort_exception_table
 from ferrule.linkers.pe import placement
 from ferrule.linkers.pe.complete import LOAD_CONFIGURATION, TLS_DIRECTORY
-from ferrule.linkers.pe.debug_directory import DebugDirectory, fill_debug_directory
-from ferrule.linkers.pe.groups import Group, output_name
+from ferrule.linkers.pe.debug_directory import DebugDirectory
+from ferrule.linkers.pe.groups import Group
 from ferrule.linkers.pe.layout import BASE_RELOCATIONS, Layout
 from ferrule.linkers.pe.sections import FIRST_SECTION
 from ferrule.linkers.pe.state import Link
 
 DEFAULT_VERSION = (6, 0)  # Windows Vista
+PIECE_SIZE = 256 << 10  # small enough to stay in the cache between hashing and writing
 UINT32 = struct.Struct("<I")
 DIRECTORY_SECTIONS = {
     pe.IMAGE_DIRECTORY_ENTRY_EXPORT: b".edata",
@@ -39,17 +40,18 @@ DIRECTORY_GROUPS = {
 
 
 class Image:
-    def __init__(self, link: Link, layout: Layout, data: Buffer, debug_directory: DebugDirectory) -> None:
+    def __init__(self, link: Link, layout: Layout, data: Buffer, debug_directory: DebugDirectory, file: OutputFile) -> None:
         self.link = link
         self.layout = layout
         self.data = data
         self.debug_directory = debug_directory
         self.headers = make_headers(link, layout)
-        self.file = link.outputs.create(link.output_path, executable=True)
+        self.file = file
         self.trailer: list[bytes | memoryview] = []  # what follows the sections in the file
+        self.hasher = xxhash.xxh3_128()
 
     def groups_of(self, name: bytes) -> list[Group]:
-        return [group for group in self.layout.groups() if output_name(group.name) == name]
+        return [group for group in self.layout.groups() if group.output_name == name]
 
     def field_in(self, symbol: int, offset: int, size: int) -> int:
         """Return the file offset of a field of a structure that an object defines."""
@@ -154,27 +156,30 @@ def add_symbol_table(image: Image) -> None:
         image.trailer = [table.view(), strings.view(), bytes(-size % link.options.file_alignment)]
 
 
-def write_image(image: Image, pdb_guid: bytes | None) -> None:
-    options, data = image.link.options, image.data.view()
-
-    def set_identity(stamp: int, guid: bytes) -> None:
-        image.headers.time_stamp = stamp
-        headers = image.headers.pack()
-        data[: len(headers)] = headers
-        fill_debug_directory(image.link, image.layout, image.debug_directory, data, stamp, guid)
-
-    digest = bytes(GUID_SIZE)
-    if options.reproducible or (options.build_id and not pdb_guid):
-        set_identity(0, pdb_guid or digest)
-        hasher = xxhash.xxh3_128()
-        for part in (data, *image.trailer):
-            hasher.update(part)
-        digest = hasher.digest()
-    given = int(time.time()) & MAX_U32 if options.time_stamp is None else options.time_stamp
-    set_identity(UINT32.unpack_from(digest)[0] if options.reproducible else given, pdb_guid or digest)
-
-    image.file.grow(len(data) + sum(map(len, image.trailer)))
+def write_image(image: Image) -> None:
+    """Write all but the image's identity, which may have to wait for the PDB's."""
+    options = image.link.options
+    headers = image.headers.pack()
+    image.data.view()[: len(headers)] = headers
+    parts = [image.data.view(), *map(memoryview, image.trailer)]
+    image.file.grow(sum(map(len, parts)))
     offset = 0
-    for part in (data, *image.trailer):
-        image.file.write_at(offset, part)
-        offset += len(part)
+    for piece in (part[start : start + PIECE_SIZE] for part in parts for start in range(0, len(part), PIECE_SIZE)):
+        if options.reproducible or (options.build_id and not options.write_pdb):
+            image.hasher.update(piece)
+        image.file.write_at(offset, piece)
+        offset += len(piece)
+
+
+def sign_image(image: Image, pdb_guid: bytes | None) -> None:
+    """Fill in the time stamps and the GUID."""
+    options = image.link.options
+    image.hasher.update(pdb_guid or b"")
+    digest = image.hasher.digest()
+    if options.reproducible:
+        (image.headers.time_stamp,) = UINT32.unpack_from(digest)
+    else:
+        image.headers.time_stamp = int(time.time()) & MAX_U32 if options.time_stamp is None else options.time_stamp
+    image.file.write_at(0, image.headers.pack())
+    for offset, data in image.debug_directory.contents(image.link, image.layout, image.headers.time_stamp, pdb_guid or digest):
+        image.file.write_at(offset, data)

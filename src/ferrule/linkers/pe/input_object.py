@@ -35,6 +35,8 @@ class InputObject:
     symbols: Symbols
     is_synthetic: cython.bint
     has_codeview: cython.bint
+    types_offset: int64_t  # of its CodeView type records, in the file
+    types_size: int64_t
 
     def __init__(self, source: Source, coff: CoffObject, first_section: int, sections: Sections, symbols: Symbols) -> None:
         self.source = source

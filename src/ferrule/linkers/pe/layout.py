@@ -9,7 +9,7 @@ from ferrule.core.numbers import aligned
 from ferrule.formats.coff import constants as coff
 from ferrule.formats.pe.headers import MAX_SECTIONS, ImageSection, headers_size
 from ferrule.linkers.pe import placement
-from ferrule.linkers.pe.groups import LAST, Group, output_name
+from ferrule.linkers.pe.groups import LAST, Group
 from ferrule.linkers.pe.relocate import find_base_relocations
 from ferrule.linkers.pe.state import Link
 
@@ -61,6 +61,13 @@ class Layout:
     def groups(self) -> list[Group]:
         return [group for output in self.all_outputs for group in output.groups]
 
+    def members_of(self, outputs: list[OutputSection]) -> Column32:
+        """Return the ids of the sections in some output sections, in order of address."""
+        members = Column32(self.link.arena)
+        for group in (group for output in outputs for group in output.groups):
+            members.add_rows_of(self.order, group.members.start, len(group.members))
+        return members
+
     def extent(self, groups: list[Group]) -> tuple[int, int]:
         """Return the RVA and size of some neighbouring groups."""
         if not groups:
@@ -79,7 +86,7 @@ def arrange_sections(link: Link) -> Layout:
     outputs = {key: OutputSection(*key) for key in USUAL_SECTIONS}
     used = [group for group in link.groups.all if counts[group.number]]
     for group in sorted(used, key=lambda group: (group.name, group.characteristics)):
-        key = output_name(group.name), group.characteristics
+        key = group.output_name, group.characteristics
         outputs.setdefault(key, OutputSection(*key)).groups.append(group)
     for output in outputs.values():
         output.groups.sort(key=lambda group: group.placement)
@@ -147,7 +154,7 @@ def order_members(link: Link, layout: Layout, counts: list[int]) -> None:
     for group in layout.groups():
         # A GNU import library names its members so that they sort as head, entries, tail.
         # Initialisers run in the order of the source, which is that of the sections.
-        if (name := output_name(group.name)) in (b".idata", b".CRT"):
+        if (name := group.output_name) in (b".idata", b".CRT"):
             members = [layout.order[position] for position in group.members]
             members.sort(key=library_and_member if name == b".idata" else None)
             for position, section in zip(group.members, members, strict=True):

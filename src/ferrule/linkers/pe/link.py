@@ -9,7 +9,7 @@ from ferrule.linkers.pe import complete, exports, imports, mingw, optional
 from ferrule.linkers.pe.contents import copy_sections
 from ferrule.linkers.pe.debug_directory import add_debug_directory
 from ferrule.linkers.pe.defaults import completed
-from ferrule.linkers.pe.image import Image, complete_tables, write_image
+from ferrule.linkers.pe.image import Image, complete_tables, sign_image, write_image
 from ferrule.linkers.pe.layout import arrange_sections, assign_addresses
 from ferrule.linkers.pe.options import Options
 from ferrule.linkers.pe.state import Link
@@ -19,7 +19,8 @@ class LinkResult:
     """Holding on to this holds the link's memory, which a process that is about to exit need not free."""
 
     def __init__(self, link: Link, timings: Timings) -> None:
-        self.seconds = timings.seconds
+        self.seconds = timings.seconds  # some passes overlap
+        self.total_seconds = timings.elapsed()
         self.counts = link.counts
         self.memory = link
 
@@ -50,21 +51,30 @@ def run_passes(link: Link, timings: Timings) -> None:
     exported = run(exports.choose_exports, link)
     # Every symbol has its definition.
 
-    leaders = run(optional.strip_and_fold, link)
-    run(imports.build_import_tables, link)
-    debug_directory = run(add_debug_directory, link)
-    run(mingw.build_runtime_tables, link)
-    run(exports.build_export_table, link, exported)
-    # The set of sections is final, but for the base relocations, which depend on addresses.
+    file = link.outputs.create(link.output_path, executable=True)
+    pdb = optional.start_pdb(link)
+    with link.workers.meanwhile(timings.deferred(pdb.merge_types) if pdb else None):
+        leaders = run(optional.strip_and_fold, link)
+        run(imports.build_import_tables, link)
+        debug_directory = run(add_debug_directory, link)
+        run(mingw.build_runtime_tables, link)
+        run(exports.build_export_table, link, exported)
+        # The set of sections is final, but for the base relocations, which depend on addresses.
 
-    layout = run(arrange_sections, link)
-    run(assign_addresses, link, layout, leaders)
-    # Addresses are final.
+        layout = run(arrange_sections, link)
+        run(assign_addresses, link, layout, leaders)
+        # Addresses are final.
 
-    contents = run(copy_sections, link, layout)
-    image = Image(link, layout, contents.image, debug_directory)
-    run(complete_tables, image)
-    guid = optional.write_pdb(link, layout, contents, timings)
-    run(write_image, image, guid)
-    run(exports.write_export_files, link, exported)
+        contents = run(copy_sections, link, layout)
+        image = Image(link, layout, contents.image, debug_directory, file)
+        run(complete_tables, image)
+        run(write_image, image)
+        run(exports.write_export_files, link, exported)
+
+    if pdb:
+        run(pdb.plan_streams, layout, contents)
+        with link.workers.meanwhile(timings.deferred(pdb.write_modules)):
+            run(pdb.write_publics)
+            run(pdb.write_contributions)
+    run(sign_image, image, run(pdb.finish_pdb) if pdb else None)
     run(optional.write_map_files, image, exported)

@@ -29,6 +29,8 @@ from ferrule.linkers.pe.search import FileSearch, library_file_name
 from ferrule.linkers.pe.state import Import, Link
 
 SMALLEST_SHARED = 128 << 10
+MANY_SECTIONS = 50_000
+MANY_FILES = 100
 REFUSALS = {
     identify.BITCODE: "link-time optimisation is not supported; compile without -flto",
     identify.WHOLE_PROGRAM_OBJECT: "only Microsoft's linker can read an object compiled with /GL; compile without it",
@@ -123,7 +125,7 @@ class Loader:
 
     def load_wave(self, wave: list[Request]) -> None:
         files = [request for request in wave if request.library is None or request.library.archive.is_thin]
-        self.link.workers.for_each(files, self.open)
+        self.link.workers.for_each(files, self.open, worthwhile=len(files) > MANY_FILES)
         inputs: list[Library | Import | tuple[Source, CoffObject]] = []
         for request in wave:
             if request.library is not None and not request.library.archive.is_thin:
@@ -178,7 +180,8 @@ class Loader:
     def register(self, inputs: list[Library | Import | tuple[Source, CoffObject]]) -> list[Library | Import | InputObject]:
         """Give the objects and imports their sections, because that table cannot grow while threads fill it."""
         link = self.link
-        section = link.sections.add(sum(item[1].section_count for item in inputs if isinstance(item, tuple)))
+        section, count = len(link.sections), sum(item[1].section_count for item in inputs if isinstance(item, tuple))
+        link.workers.for_each(link.sections.columns(), lambda column: column.add_zeros(count), worthwhile=count > MANY_SECTIONS)
         registered: list[Library | Import | InputObject] = []
         for item in inputs:
             if isinstance(item, tuple):

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from ferrule.core.columns import Column32
-from ferrule.core.timing import Timings
 from ferrule.formats.coff.export_request import ExportRequest
-from ferrule.linkers.pe.contents import Contents
 from ferrule.linkers.pe.image import Image
-from ferrule.linkers.pe.layout import Layout
 from ferrule.linkers.pe.mingw import keep_personalities
 from ferrule.linkers.pe.options import FOLD_NOTHING
 from ferrule.linkers.pe.state import Link
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from ferrule.linkers.pe.debuginfo.pdb import Pdb
 
 
 def check_symbols(link: Link, duplicates: list[tuple[int, int, int, int]], undefined: list[int]) -> None:
@@ -41,13 +42,12 @@ def strip_and_fold(link: Link) -> Column32 | None:
     return fold_identical(link, graph)
 
 
-def write_pdb(link: Link, layout: Layout, contents: Contents, timings: Timings) -> bytes | None:
-    """Return the PDB's GUID."""
+def start_pdb(link: Link) -> Pdb | None:
     if not link.options.write_pdb:
         return None
-    from ferrule.linkers.pe.debuginfo import pdb
+    from ferrule.linkers.pe.debuginfo.pdb import Pdb
 
-    return pdb.write_pdb(link, layout, contents, timings)
+    return Pdb(link)
 
 
 def write_map_files(image: Image, exports: list[ExportRequest]) -> None:

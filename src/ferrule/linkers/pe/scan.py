@@ -10,7 +10,7 @@ from ferrule.core.arena import Arena
 from ferrule.core.buffer import Buffer
 from ferrule.core.columns import Column8, Column32, SpanColumn, clear
 from ferrule.core.digest import Digest, DigestColumn, DigestTable, digest_of, mix_bytes
-from ferrule.core.span import NOT_FOUND, Span, damaged, literal, part, require, rest, starts_with, to_bytes
+from ferrule.core.span import Span, damaged, literal, part, preload, require, rest, starts_with, to_bytes
 from ferrule.formats.coff.constants import (
     CONTENT_MASK,
     IMAGE_COMDAT_SELECT_ASSOCIATIVE,
@@ -19,7 +19,6 @@ from ferrule.formats.coff.constants import (
     IMAGE_SCN_LNK_COMDAT,
     IMAGE_SCN_LNK_INFO,
     IMAGE_SCN_LNK_REMOVE,
-    IMAGE_SCN_MEM_EXECUTE,
     IMAGE_SYM_CLASS_EXTERNAL,
     IMAGE_SYM_CLASS_WEAK_EXTERNAL,
     IMAGE_SYM_DEBUG,
@@ -38,9 +37,10 @@ from ferrule.formats.coff.object import (
     storage_class,
     symbol_value,
 )
-from ferrule.linkers.pe.groups import CODEVIEW_SYMBOLS, DIRECTIVES, EH_FRAME, EXCEPTION_TABLE, UNWIND_DATA, Groups
+from ferrule.linkers.pe.groups import CODEVIEW_SYMBOLS, CODEVIEW_TYPES, DIRECTIVES, EH_FRAME, EXCEPTION_TABLE, UNWIND_DATA, Groups
 from ferrule.linkers.pe.input_object import InputObject, own_section
 from ferrule.linkers.pe.sections import DISCARDED, FIRST_SECTION, LIVE, UNDECIDED, Sections
+from ferrule.linkers.pe.unwind_names import FunctionFinder
 
 # What an object can say about a name.
 REFERENCE = 0
@@ -51,6 +51,8 @@ COMDAT_DEFINITION = 4
 
 GROUP_FLAGS = CONTENT_MASK | PERMISSION_MASK | IMAGE_SCN_LNK_REMOVE | IMAGE_SCN_LNK_INFO
 MAX_ASSOCIATION_DEPTH = 256
+HEADERS_AHEAD = 48
+SYMBOLS_AHEAD = 96
 HAS_LEADER = 0xFFFF_FFFF
 
 
@@ -96,8 +98,7 @@ class Scanner:
     group_roles: Column8
     definitions: Column32  # by section number: the index of its COMDAT record, or HAS_LEADER once that is found
     named_comdats: Column32
-    code_names: DigestTable
-    code_sections: Column32
+    functions: FunctionFinder
 
     def __init__(self, arena: Arena, sections: Sections, groups: Groups, mingw: bool) -> None:
         self.claims = Claims(arena)
@@ -110,8 +111,7 @@ class Scanner:
         self.group_roles = Column8(arena)
         self.definitions = Column32(arena)
         self.named_comdats = Column32(arena)
-        self.code_names = DigestTable(arena)
-        self.code_sections = Column32(arena)
+        self.functions = FunctionFinder(arena)
 
     def scan(self, file: InputObject) -> None:
         with cython.nogil:
@@ -120,6 +120,7 @@ class Scanner:
             clear(self.named_comdats)
             clear(self.definitions)
             self.definitions.resize(file.coff.section_count + 1)
+            preload(file.coff.strings)  # names are in no order
             for number in range(1, file.coff.section_count + 1):
                 self.read_section(file, number)
             index: int64_t = 0
@@ -134,6 +135,7 @@ class Scanner:
     @cython.nogil
     def read_section(self, file: InputObject, number: int64_t) -> None:
         header = file.coff.section_header(number)
+        preload(file.coff.section_header(number + HEADERS_AHEAD))
         section = file.first_section + number - 1
         characteristics = section_characteristics(header)
         known = self.group_of(file, header)
@@ -150,6 +152,9 @@ class Scanner:
             append_directives(self.directives, self.sections.contents(section))
         elif self.group_roles.get(known) == CODEVIEW_SYMBOLS:
             file.has_codeview = True
+        elif self.group_roles.get(known) == CODEVIEW_TYPES and not file.types_size:
+            file.types_offset = self.sections.data_offset.get(section)
+            file.types_size = self.sections.contents(section).size
 
     @cython.cfunc
     @cython.inline
@@ -198,6 +203,7 @@ class Scanner:
     def read_symbol(self, file: InputObject, index: int64_t) -> int64_t:
         """Return how many records the symbol takes."""
         symbol = file.coff.symbol(index)
+        preload(file.coff.symbol(index + SYMBOLS_AHEAD))
         number = file.coff.section_number(symbol)
         count = 1 + aux_count(symbol)
         require(file.coff.symbols, index * symbol.size, count * symbol.size, b"the symbol table ends within a symbol")
@@ -286,36 +292,13 @@ class Scanner:
     @cython.cfunc
     @cython.nogil
     def associate_unwind_data(self, file: InputObject) -> None:
-        """MinGW compilers tie `.pdata$f`, `.xdata$f` and `.eh_frame$f` to `.text$f` by name alone."""
-        clear(self.code_sections)
-        self.code_names.reset(file.coff.section_count >> 2)
-        for position in range(self.named_comdats.size):
-            section = self.named_comdats.get(position)
-            if self.sections.characteristics.get(section) & IMAGE_SCN_MEM_EXECUTE:
-                if self.add_code_name(file, section) == self.code_sections.size:
-                    self.code_sections.append(section)
+        self.functions.start(file, self.named_comdats)
         for section in range(file.first_section, file.end_section):
             role = self.sections.role.get(section)
             if role in (UNWIND_DATA, EXCEPTION_TABLE, EH_FRAME) and self.is_leaderless(file, section):
-                found = self.find_code_name(file, section, literal(b".eh_frame" if role == EH_FRAME else b".pdata").size)
-                if found != NOT_FOUND:
-                    self.associate(section, self.code_sections.get(found))
-
-    @cython.cfunc
-    @cython.inline
-    @cython.nogil
-    def add_code_name(self, file: InputObject, section: int64_t) -> int64_t:
-        header = file.coff.section_header(section - file.first_section + 1)
-        name = file.coff.name(header, file.coff.section_name_offset(header))
-        return self.code_names.add(digest_of(rest(name, literal(b".text").size)))
-
-    @cython.cfunc
-    @cython.inline
-    @cython.nogil
-    def find_code_name(self, file: InputObject, section: int64_t, prefix_size: int64_t) -> int64_t:
-        header = file.coff.section_header(section - file.first_section + 1)
-        name = file.coff.name(header, file.coff.section_name_offset(header))
-        return self.code_names.find(digest_of(rest(name, prefix_size)))
+                function = self.functions.find(file, section, role)
+                if function:
+                    self.associate(section, function)
 
     @cython.cfunc
     @cython.inline

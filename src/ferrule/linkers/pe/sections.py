@@ -65,17 +65,16 @@ class Sections:
     def __len__(self) -> int:
         return self.state.size
 
+    def columns(self) -> list[Column]:
+        from_headers = [self.size, self.data_offset, self.relocation_offset, self.relocation_count, self.characteristics]
+        return [self.file, *from_headers, self.group, self.parent, self.role, self.selection, self.rva, self.output, self.state]
+
     def add(self, count: int64_t) -> int:
         """Add rows, and return the id of the first."""
-        first = self.state.size
         column: Column
-        for column in (self.file, self.size, self.data_offset, self.relocation_offset, self.relocation_count):
-            column.resize(first + count)
-        for column in (self.characteristics, self.group, self.role, self.state, self.selection, self.parent):
-            column.resize(first + count)
-        for column in (self.rva, self.output):
-            column.resize(first + count)
-        return first
+        for column in self.columns():
+            column.resize(column.size + count)
+        return self.state.size - count
 
     def read(self, section: int64_t) -> bytes:
         return to_bytes(self.contents(section))

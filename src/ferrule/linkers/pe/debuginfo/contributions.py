@@ -4,76 +4,87 @@ import cython
 from cython.cimports.libc.stdint import int64_t
 
 from ferrule.core.buffer import Buffer
-from ferrule.core.columns import Column32
+from ferrule.core.columns import Column32, clear
 from ferrule.formats.pdb.contributions import CONTRIBUTION_SIZE, append_contribution
 from ferrule.formats.pdb.dbi import Module
-from ferrule.linkers.pe.layout import Layout, OutputSection
+from ferrule.formats.pdb.msf import MsfWriter, Space, Stream
+from ferrule.linkers.pe.layout import Layout
 from ferrule.linkers.pe.sections import Sections
 from ferrule.linkers.pe.state import Link
+
+SECTIONS_PER_PIECE = 8192
 
 
 @cython.final
 @cython.cclass
 class Contributions:
-    table: Buffer
     sections: Sections
-    order: Column32
+    order: Column32  # of the sections that contribute
     checksums: Column32
+    output_rvas: Column32
+    output_flags: Column32
+    modules: list[Module]
     module_of_object: Column32
     linker_module: int64_t
-    first_of_module: Column32  # the offset in `table` of the first contribution, plus one
+    thunk_modules: dict[int, int]
+    first_rows: Column32  # by module: the row of its first contribution, plus one
+    spaces: list[Space]
+    msf: MsfWriter
 
-    def __init__(self, link: Link, layout: Layout, checksums: Column32, modules: list[Module]) -> None:
-        """The objects' modules come first, and the linker's last."""
-        self.table = Buffer(link.arena)
-        self.table.reserve(CONTRIBUTION_SIZE * len(layout.order))
+    def __init__(self, link: Link, layout: Layout, checksums: Column32, modules: list[Module], thunk_modules: dict[int, int]) -> None:
+        """The objects' modules come first, and the linker's last. `thunk_modules` has that of each import thunk."""
         self.sections = link.sections
-        self.order = layout.order
+        self.order = layout.members_of(layout.outputs)
         self.checksums = checksums
+        self.output_rvas, self.output_flags = Column32(link.arena, 1), Column32(link.arena, 1)
+        self.output_rvas.extend([output.rva for output in layout.outputs])
+        self.output_flags.extend([output.characteristics for output in layout.outputs])
+        self.modules = modules
         self.linker_module = len(modules) - 1
+        self.thunk_modules = thunk_modules
         self.module_of_object = Column32(link.arena)
         self.module_of_object.extend([self.linker_module] * len(link.objects))
         for number, file in enumerate(link.input_objects()):
             self.module_of_object[file.number] = number
-        self.first_of_module = Column32(link.arena, len(modules))
+        self.first_rows = Column32(link.arena, len(modules))
 
-    def add_output(self, output: OutputSection, thunk_modules: dict[int, int]) -> None:
-        number: int64_t = output.number
-        start: int64_t = output.rva
-        flags: int64_t = output.characteristics
-        for group in output.groups:
-            if group.members and self.order[group.members[0]] in thunk_modules:
-                for position in group.members:
-                    self.add(self.order[position], number, start, flags, thunk_modules[self.order[position]])
-                continue
-            first: int64_t = group.members.start
-            end: int64_t = group.members.stop
+    def reserve(self, stream: Stream) -> None:
+        counts = [min(SECTIONS_PER_PIECE, self.order.size - first) for first in range(0, self.order.size, SECTIONS_PER_PIECE)]
+        self.spaces = [stream.reserve(count * CONTRIBUTION_SIZE) for count in counts]
+        self.msf = stream.msf
+
+    def write(self) -> None:
+        piece = Buffer(self.order.arena)
+        first: int64_t = 0
+        for space in self.spaces:
             with cython.nogil:
-                for row in range(first, end):
-                    section = self.order.get(row)
-                    self.add(section, number, start, flags, self.module_of_object.get(self.sections.file.get(section)))
+                clear(piece)
+                for row in range(first, min(first + SECTIONS_PER_PIECE, self.order.size)):
+                    self.add(row, piece)
+            self.msf.fill(space, piece.view())
+            first += SECTIONS_PER_PIECE
+        for module, first_row in zip(self.modules, self.first_rows.to_list(), strict=True):
+            if first_row:
+                clear(piece)
+                self.add(first_row - 1, piece)
+                module.first_contribution = bytes(piece.view())
 
     @cython.cfunc
     @cython.nogil
-    def add(self, section: int64_t, number: int64_t, start: int64_t, output_flags: int64_t, module: int64_t) -> None:
-        if not self.first_of_module.get(module):
-            self.first_of_module.set(module, self.table.size + 1)
-        is_synthetic: cython.bint = self.module_of_object.get(self.sections.file.get(section)) == self.linker_module
-        flags = output_flags if is_synthetic else self.sections.characteristics.get(section)
-        checksum = 0 if is_synthetic else self.checksums.get(section)
-        offset = self.sections.rva.get(section) - start
-        append_contribution(self.table, number, offset, self.sections.size.get(section), flags, module, checksum)
+    def add(self, row: int64_t, out: Buffer) -> None:
+        section = self.order.get(row)
+        number = self.sections.output.get(section)
+        module = self.module_of_object.get(self.sections.file.get(section))
+        flags, checksum = self.sections.characteristics.get(section), self.checksums.get(section)
+        if module == self.linker_module:
+            module, flags, checksum = self.module_of_synthetic(section), self.output_flags.get(number), 0
+        if not self.first_rows.get(module):
+            self.first_rows.set(module, row + 1)
+        offset = self.sections.rva.get(section) - self.output_rvas.get(number)
+        append_contribution(out, number, offset, self.sections.size.get(section), flags, module, checksum)
 
-
-def list_contributions(
-    link: Link, layout: Layout, checksums: Column32, modules: list[Module], thunk_modules: dict[int, int]
-) -> memoryview:
-    """`thunk_modules` gives the module for the section of each import thunk."""
-    contributions = Contributions(link, layout, checksums, modules)
-    for output in layout.outputs:
-        contributions.add_output(output, thunk_modules)
-    table = contributions.table.view()
-    for module, first in zip(modules, contributions.first_of_module.to_list(), strict=True):
-        if first:
-            module.first_contribution = bytes(table[first - 1 : first - 1 + CONTRIBUTION_SIZE])
-    return table
+    @cython.cfunc
+    @cython.nogil
+    def module_of_synthetic(self, section: int64_t) -> int64_t:
+        with cython.gil:
+            return self.thunk_modules.get(section, self.linker_module)

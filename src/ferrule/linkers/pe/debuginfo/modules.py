@@ -13,7 +13,7 @@ from ferrule.core.columns import Column32, clear
 from ferrule.core.digest import PREFETCH_DISTANCE, DigestTable, digest_of
 from ferrule.core.errors import FerruleError
 from ferrule.core.numbers import align_up
-from ferrule.core.span import Span, c_string, damaged, part, to_bytes, u32
+from ferrule.core.span import Span, c_string, damaged, part, preload, to_bytes, u32
 from ferrule.formats.codeview.lines import CHECKSUM_FILE_NAME, INLINEE_ID, INLINEES_START, after_checksum, after_inlinee
 from ferrule.formats.codeview.records import (
     CV_SIGNATURE_C13,
@@ -32,7 +32,7 @@ from ferrule.formats.codeview.records import (
     subsection_size,
 )
 from ferrule.formats.pdb.dbi import MAX_FILES_PER_MODULE, Module
-from ferrule.formats.pdb.msf import Stream
+from ferrule.formats.pdb.msf import Space, Stream
 from ferrule.formats.pdb.symbol_index import SymbolIndex
 from ferrule.linkers.pe.debuginfo.source_files import SourceFiles
 from ferrule.linkers.pe.debuginfo.symbol_records import GlobalRecords, SymbolRewriter
@@ -40,8 +40,10 @@ from ferrule.linkers.pe.debuginfo.types import MergedTypes, final_index
 from ferrule.linkers.pe.groups import CODEVIEW_SYMBOLS
 from ferrule.linkers.pe.input_object import InputObject
 from ferrule.linkers.pe.relocate import Relocator
-from ferrule.linkers.pe.sections import LIVE, Sections
+from ferrule.linkers.pe.sections import LIVE
 from ferrule.linkers.pe.state import Link
+
+SECTIONS_AHEAD = 4
 
 
 @cython.final
@@ -64,7 +66,7 @@ class ModuleTables:
         self.modules = modules
         self.module_numbers = {file.number: number for number, file in enumerate(link.input_objects())}
         self.records_stream = records_stream
-        self.globals = SymbolIndex(link.arena, symbols_size(link.sections))
+        self.globals = SymbolIndex(link.arena, len(link.sections))
         self.declarations = DigestTable(link.arena)
         self.source_files = source_files
         self.known_files = DigestTable(link.arena)
@@ -73,7 +75,8 @@ class ModuleTables:
 
     @cython.cfunc
     @cython.nogil
-    def add_globals(self, offered: GlobalRecords) -> None:
+    def add_globals(self, offered: GlobalRecords, offset: int64_t) -> int64_t:
+        """Accept records, to lie from this offset of their stream. Return where they end."""
         start: int64_t = 0
         declaration: int64_t = 0
         for row in range(offered.ends.size):
@@ -83,10 +86,12 @@ class ModuleTables:
                 known = self.declarations.digests.size
                 is_new = self.declarations.add(offered.digests.get(declaration)) == known
                 declaration += 1
+            offered.is_accepted.append(is_new)
             if is_new:
-                offset = self.globals.records.append(offered.records.part(start, offered.ends.get(row) - start))
-                self.globals.index_last_record(offset, offered.keys.get(row))
+                self.globals.add(offset, offered.names.get(row), offered.keys.get(row))
+                offset += offered.ends.get(row) - start
             start = offered.ends.get(row)
+        return offset
 
     @cython.cfunc
     @cython.nogil
@@ -108,16 +113,6 @@ class ModuleTables:
         self.list_offsets.append(list_offset)
 
 
-@cython.cfunc
-@cython.nogil
-def symbols_size(sections: Sections) -> int64_t:
-    size: int64_t = 0
-    for section in range(sections.role.size):
-        if sections.role.get(section) == CODEVIEW_SYMBOLS:
-            size += sections.size.get(section)
-    return size
-
-
 def write_modules(link: Link, tables: ModuleTables, types: MergedTypes, relocator: Relocator) -> None:
     objects = [file for file in link.input_objects() if file.has_codeview and file.number not in types.unusable]
     link.workers.pipeline(objects, lambda: ModuleStages(link, tables, types, relocator))
@@ -134,6 +129,7 @@ class ModuleStages:
     types: MergedTypes
     relocator: Relocator
     rewriter: SymbolRewriter
+    kept: Column32
     relocated: Buffer
     lines: Buffer
     strings: Span
@@ -141,7 +137,8 @@ class ModuleStages:
     files: Column32
     unknown_subsection: int64_t
     has_old_format: cython.bint
-    writes: list[tuple[list[tuple[int, int]], memoryview]]
+    globals_space: Space
+    writes: list[tuple[Space, memoryview]]
 
     def __init__(self, link: Link, tables: ModuleTables, types: MergedTypes, relocator: Relocator) -> None:
         self.link = link
@@ -149,6 +146,7 @@ class ModuleStages:
         self.types = types
         self.relocator = relocator
         self.rewriter = SymbolRewriter(link.arena, types.function_types)
+        self.kept = Column32(link.arena)
         self.relocated = Buffer(link.arena)
         self.lines = Buffer(link.arena)
         self.files = Column32(link.arena)
@@ -161,9 +159,20 @@ class ModuleStages:
         self.has_old_format = False
         clear(self.lines)
         with file.source, cython.nogil:
-            for section in range(file.first_section, file.end_section):
-                if file.sections.role.get(section) == CODEVIEW_SYMBOLS and file.sections.state.get(section) == LIVE:
-                    self.add_section(file, section)
+            self.find_sections(file)
+            for position in range(self.kept.size):
+                ahead = self.kept.peek(position + SECTIONS_AHEAD)
+                preload(file.sections.contents(ahead))
+                preload(file.sections.relocations(ahead))
+                self.add_section(file, self.kept.get(position))
+
+    @cython.cfunc
+    @cython.nogil
+    def find_sections(self, file: InputObject) -> None:
+        clear(self.kept)
+        for section in range(file.first_section, file.end_section):
+            if file.sections.role.get(section) == CODEVIEW_SYMBOLS and file.sections.state.get(section) == LIVE:
+                self.kept.append(section)
 
     @cython.cfunc
     @cython.nogil
@@ -222,9 +231,9 @@ class ModuleStages:
     def commit(self, file: InputObject) -> None:
         tables, stream = self.tables, self.rewriter.stream
         self.warn_of_unknowns(file)
-        globals_start = tables.globals.records.size
+        globals_start: int64_t = tables.records_stream.size
         with file.source, cython.nogil:
-            tables.add_globals(self.rewriter.offered)
+            globals_end = tables.add_globals(self.rewriter.offered, globals_start)
             self.add_checksums()
         for field in self.rewriter.string_fields.to_list():
             name = to_bytes(c_string(self.strings, u32(stream.span(), field)))
@@ -235,9 +244,8 @@ class ModuleStages:
 
         module = tables.modules[tables.module_numbers[file.number]]
         module.files = bytes(self.files.view())
-        new_globals = tables.globals.records.view()[globals_start:]
-        self.writes = [(tables.records_stream.reserve(len(new_globals)), new_globals)]
-        self.writes += module.reserve_stream(tables.records_stream.msf, stream.view(), self.lines.view())
+        self.globals_space = tables.records_stream.reserve(globals_end - globals_start)
+        self.writes = module.reserve_stream(tables.records_stream.msf, stream.view(), self.lines.view())
 
     @cython.cfunc
     @cython.nogil
@@ -266,7 +274,8 @@ class ModuleStages:
             self.link.warn_once("symbols in a format older than Visual C++ 7's are skipped", file)
 
     def finish(self, file: InputObject) -> None:
-        for space, data in self.writes:
+        with cython.nogil:
+            self.rewriter.offered.drop_rejected()
+        for space, data in [(self.globals_space, self.rewriter.offered.records.view()), *self.writes]:
             self.tables.records_stream.msf.fill(space, data)
         self.writes = []
-        file.source.release(0, len(file.source.data))

@@ -5,7 +5,7 @@ from cython.cimports.libc.stdint import int64_t
 
 from ferrule.core.arena import Arena
 from ferrule.core.buffer import Buffer
-from ferrule.core.columns import Column8, Column32, clear
+from ferrule.core.columns import Column8, Column32, SpanColumn, clear
 from ferrule.core.digest import DigestColumn, digest_of
 from ferrule.core.span import Span, c_string, part, require, u32
 from ferrule.formats.codeview.records import (
@@ -49,6 +49,7 @@ from ferrule.formats.codeview.symbols import (
     SymbolLayouts,
     append_reference,
     end_symbol_record,
+    fitting_name,
     global_name_offset,
 )
 from ferrule.formats.pdb.symbol_index import sort_key
@@ -62,13 +63,17 @@ class GlobalRecords:
 
     records: Buffer
     ends: Column32
-    keys: Column32
+    names: SpanColumn
     is_declaration: Column8  # many modules repeat these, so each has a row in `digests`
+    is_accepted: Column8
+    keys: Column32
     digests: DigestColumn
 
     def __init__(self, arena: Arena) -> None:
         self.records = Buffer(arena)
         self.ends = Column32(arena)
+        self.names = SpanColumn(arena)
+        self.is_accepted = Column8(arena)
         self.keys = Column32(arena)
         self.is_declaration = Column8(arena)
         self.digests = DigestColumn(arena)
@@ -78,19 +83,33 @@ class GlobalRecords:
     def forget(self) -> None:
         clear(self.records)
         clear(self.ends)
+        clear(self.names)
+        clear(self.is_accepted)
         clear(self.keys)
         clear(self.is_declaration)
         clear(self.digests)
 
     @cython.cfunc
     @cython.nogil
-    def end_record(self, start: int64_t, is_declaration: cython.bint) -> None:
-        record = self.records.part(start, self.records.size - start)
+    def end_record(self, start: int64_t, name: Span, is_declaration: cython.bint) -> None:
         self.ends.append(self.records.size)
-        self.keys.append(sort_key(c_string(record, global_name_offset(record))))
+        self.names.append(name)
+        self.keys.append(sort_key(name))
         self.is_declaration.append(is_declaration)
         if is_declaration:
-            self.digests.append(digest_of(record))
+            self.digests.append(digest_of(self.records.part(start, self.records.size - start)))
+
+    @cython.cfunc
+    @cython.nogil
+    def drop_rejected(self) -> None:
+        start: int64_t = 0
+        kept: int64_t = 0
+        for row in range(self.ends.size):
+            if self.is_accepted.get(row):
+                self.records.put(kept, self.records.part(start, self.ends.get(row) - start))
+                kept += self.ends.get(row) - start
+            start = self.ends.get(row)
+        self.records.resize(kept)
 
 
 @cython.final
@@ -146,7 +165,8 @@ class SymbolRewriter:
         is_outermost: cython.bint = self.scopes.size == 0
         if treatment == GLOBAL_DATA or (is_outermost and treatment in (STATIC_DATA, DECLARATION)):
             require(record, global_name_offset(record), 0, b"a symbol record is too short for its kind")
-            self.offered.end_record(self.copy(record, relocated, self.offered.records), treatment == DECLARATION)
+            name = c_string(record, global_name_offset(record))
+            self.offered.end_record(self.copy(record, relocated, self.offered.records), name, treatment == DECLARATION)
             if treatment != STATIC_DATA:
                 return
         self.count += 1
@@ -215,6 +235,6 @@ class SymbolRewriter:
                 is_known: cython.bint = function < self.function_types.size
                 self.stream.put32(start + PROCEDURE_TYPE, self.function_types.get(function) if is_known else T_NOTTRANS)
         reference = self.offered.records.size
-        name = c_string(record, PROCEDURE_NAME)
+        name = fitting_name(c_string(record, PROCEDURE_NAME))
         append_reference(self.offered.records, S_PROCREF if is_global else S_LPROCREF, 0, start, self.module_number + 1, name)
-        self.offered.end_record(reference, False)
+        self.offered.end_record(reference, name, False)

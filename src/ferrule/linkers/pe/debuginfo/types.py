@@ -18,7 +18,7 @@ from ferrule.core.columns import Column8, Column32, clear
 from ferrule.core.crc import Crc32
 from ferrule.core.digest import PREFETCH_DISTANCE, Digest, DigestColumn, DigestTable, mix, mix_bytes
 from ferrule.core.numbers import align_up
-from ferrule.core.span import Span, damaged, part, u32
+from ferrule.core.span import Span, damaged, part, preload, u32
 from ferrule.formats.codeview.records import (
     CV_SIGNATURE_C13,
     FIRST_TYPE_INDEX,
@@ -41,7 +41,6 @@ from ferrule.formats.codeview.types import (
 from ferrule.formats.pdb.hashes import type_hash
 from ferrule.formats.pdb.msf import Stream
 from ferrule.formats.pdb.type_stream import BUCKET_COUNT, INDEX_OFFSET_INTERVAL, TypeStream
-from ferrule.linkers.pe.groups import CODEVIEW_TYPES
 from ferrule.linkers.pe.input_object import InputObject
 from ferrule.linkers.pe.state import Link
 
@@ -94,10 +93,10 @@ class MergedTypes:
         self.crc = Crc32(arena)
 
 
-def merge_types(link: Link, types: Stream, ids: Stream) -> MergedTypes:
-    work = [(file, section) for file in link.objects for section in file.sections_in_role(CODEVIEW_TYPES)[:1]]
-    work = [(file, section) for file, section in work if link.sections.size[section]]
-    input_size = sum([link.sections.size[section] for _, section in work])
+def merge_types(link: Link, objects: list[InputObject], types: Stream, ids: Stream) -> MergedTypes:
+    """This reads nothing that later passes change, so it can run beside them."""
+    work = [file for file in objects if file.types_size]
+    input_size = sum([file.types_size for file in work])
     merged = MergedTypes(link.arena, types, ids, input_size)
     link.workers.pipeline(work, lambda: TypeStages(link, merged))
     merged.types.finish()
@@ -171,9 +170,8 @@ class TypeStages:
         self.scratch = Buffer(arena)
         self.hashes = Column32(arena)
 
-    def prepare(self, item: tuple[InputObject, int]) -> None:
-        file: InputObject = item[0]
-        self.data = file.sections.contents(item[1])
+    def prepare(self, file: InputObject) -> None:
+        self.data = part(file.coff.data, file.types_offset, file.types_size)
         with file.source, cython.nogil:
             self.find_records()
             if self.is_self_contained():
@@ -182,6 +180,7 @@ class TypeStages:
     @cython.cfunc
     @cython.nogil
     def find_records(self) -> None:
+        preload(self.data)
         clear(self.starts)
         clear(self.order)
         at: int64_t = SIGNATURE_SIZE
@@ -273,8 +272,7 @@ class TypeStages:
         self.field_starts.append(self.fields.offsets.size)
         return True
 
-    def commit(self, item: tuple[InputObject, int]) -> None:
-        file = item[0]
+    def commit(self, file: InputObject) -> None:
         self.indices = self.merged.maps[file.number] = Column32(self.link.arena, self.order.size)
         self.merged.input_count += self.order.size
         if not self.is_self_contained():
@@ -323,8 +321,7 @@ class TypeStages:
             new.add(position, FIRST_TYPE_INDEX + index, align_up(self.record(number).size, RECORD_ALIGNMENT))
         return index == known
 
-    def finish(self, item: tuple[InputObject, int]) -> None:
-        file, section = item
+    def finish(self, file: InputObject) -> None:
         new: NewRecords
         for new in (self.new_types, self.new_ids):
             with file.source, cython.nogil:
@@ -334,7 +331,7 @@ class TypeStages:
                     self.copy_record(new.positions.get(row))
             new.stream.hashes[file.number] = bytes(self.hashes.view())
             new.stream.output.stream.msf.fill(new.space, self.scratch.view())
-        file.source.release(file.sections.data_offset[section], file.sections.size[section])
+        file.source.release(file.types_offset, file.types_size)
 
     @cython.cfunc
     @cython.inline
