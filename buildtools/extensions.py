@@ -1,8 +1,9 @@
-"""Run Cython and the C compiler over the compiled modules. Any failure fails the install."""
+"""Run Cython and the C compiler over the compiled modules, and link them into one library. Any failure is fatal."""
 
 import compileall
 import os
 import re
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from Cython.Build import cythonize
@@ -10,9 +11,11 @@ from setuptools import Extension
 from setuptools.command.build_ext import build_ext
 from setuptools.errors import CompileError
 
-from buildtools.declarations import Project
+from buildtools.declarations import Project, write_if_changed
 
 SOURCE = Path("src")
+STAGED = Path("build", "staged")
+LIBRARY = "ferrule._compiled"
 DIRECTIVES = {
     "language_level": 3,
     "auto_pickle": False,
@@ -21,7 +24,8 @@ DIRECTIVES = {
     "show_performance_hints": False,  # check_translation() refuses what they warn of
 }
 # The range-checked accessors look large to the C compiler because of their error paths, which never run.
-FLAGS = ["-O2", "-g0", "-fno-strict-aliasing", "-DCYTHON_INLINE=inline __attribute__((always_inline))"]
+FORCE_INLINING = ["-DCYTHON_INLINE=inline __attribute__((always_inline))", "-Wno-attributes"]
+FLAGS = ["-O2", "-g0", "-fno-strict-aliasing", "-Wno-maybe-uninitialized", *FORCE_INLINING]
 # Python's own flags define signed overflow as wrapping, which would hide it from the sanitizer.
 SANITIZER_FLAGS = ["-O1", "-fno-wrapv", "-fno-sanitize-recover=all"]
 
@@ -32,7 +36,23 @@ SLOW_OR_SILENT = {
 
 
 def find_extensions() -> list[Extension]:
-    return [Extension(module.name, [str(module.path)]) for module in Project(SOURCE).compiled()]
+    return [Extension(LIBRARY, [str(module.path) for module in Project(SOURCE).compiled()])]
+
+
+def translate() -> dict[str, Path]:
+    """Return the C file for each entry point of the library."""
+    project = Project(SOURCE)
+    project.stage(STAGED)
+    entry_points = {module.name: module.name.replace(".", "_") for module in project.compiled()}
+    write_if_changed(staged_path(LIBRARY), f"MODULES = {entry_points!r}\n")
+    entry_points[LIBRARY] = staged_path(LIBRARY).stem
+    sources = [str(staged_path(name)) for name in entry_points]
+    cythonize(sources, include_path=[str(STAGED)], compiler_directives=DIRECTIVES, nthreads=os.cpu_count(), quiet=True)
+    return {entry_point: staged_path(name).with_suffix(".c") for name, entry_point in entry_points.items()}
+
+
+def staged_path(module: str) -> Path:
+    return STAGED.joinpath(*module.split(".")).with_suffix(".py")
 
 
 def check_translation(source: Path) -> None:
@@ -45,24 +65,24 @@ def check_translation(source: Path) -> None:
 class BuildExtensions(build_ext):  # type: ignore[misc]
     """Set FERRULE_SANITIZE to `undefined` or `address` for a build with that sanitizer."""
 
-    def build_extensions(self) -> None:
-        staged = Path("build", "staged")
-        Project(SOURCE).stage(staged)
-        sources = [str(staged / Path(extension.sources[0]).relative_to(SOURCE)) for extension in self.extensions]
-        self.parallel = os.cpu_count()
-        translated = cythonize(
-            sources, include_path=[str(staged)], compiler_directives=DIRECTIVES, nthreads=self.parallel, quiet=True
-        )
-        c_files = {extension.name: extension.sources[0] for extension in translated}
+    def build_extension(self, extension: Extension) -> None:
         sanitizer = os.environ.get("FERRULE_SANITIZE")
-        for extension in self.extensions:
-            check_translation(Path(c_files[extension.name]))
-            extension.sources = [c_files[extension.name]]
-            extension.extra_link_args = [f"-fsanitize={sanitizer}", *SANITIZER_FLAGS] if sanitizer else []
-            extension.extra_compile_args = [*FLAGS, "-Wno-attributes", *extension.extra_link_args]
-        super().build_extensions()
+        flags = [f"-fsanitize={sanitizer}", *SANITIZER_FLAGS] if sanitizer else []
+        folder = Path("build", "objects", f"{Path(self.get_ext_filename('x')).stem}-{sanitizer or 'plain'}")
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            objects = list(pool.map(lambda item: self.compile_module(*item, folder, flags), translate().items()))
+        self.compiler.force = True  # the objects may be those of another sanitizer, and so older than the library
+        self.compiler.link_shared_object(objects, self.get_ext_fullpath(extension.name), extra_postargs=flags)
+
+    def compile_module(self, entry_point: str, source: Path, folder: Path, flags: list[str]) -> str:
+        (output,) = self.compiler.object_filenames([str(source)], output_dir=str(folder))
+        if not os.path.exists(output) or os.path.getmtime(output) < source.stat().st_mtime:
+            check_translation(source)
+            rename = (f"PyInit_{source.stem}", f"PyInit_{entry_point}")
+            self.compiler.compile([str(source)], str(folder), macros=[rename], extra_postargs=[*FLAGS, *flags])
+        return str(output)
 
     def copy_extensions_to_source(self) -> None:
-        """An installer compiles byte code, but not for a build in place, and without it a small link takes twice as long."""
+        """An installer compiles byte code, but not for a build in place. Without it a small link is half as fast."""
         super().copy_extensions_to_source()
         compileall.compile_dir(SOURCE, quiet=1)

@@ -34,7 +34,7 @@ class Diagnostics:
     def __init__(self) -> None:
         self.warnings: list[str] = []
         self.errors: list[str] = []
-        self.notes: list[str] = []  # what a verbose run shows
+        self.loaded: list[object] = []  # the inputs, in order, for a verbose run to show
 
     def report(self, message: str, *, tolerated: bool) -> None:
         (self.warnings if tolerated else self.errors).append(message)

@@ -204,6 +204,19 @@ def preload(span: Span) -> None:
 
 
 @cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def load_into_cache(span: Span) -> int64_t:
+    """`preload`, for a long span: a processor drops most of a long run of prefetches. The result means nothing."""
+    total: int64_t = 0
+    at: int64_t = 0
+    while at < span.size:
+        total += span.data[at]
+        at += CACHE_LINE
+    return total
+
+
+@cython.cfunc
 def to_bytes(span: Span) -> bytes:
     return PyBytes_FromStringAndSize(cython.cast(cython.p_const_char, span.data), span.size)
 

@@ -32,6 +32,7 @@ if TYPE_CHECKING:
 
 
 MAX_DEFAULT_THREADS = 16  # past this, threads mostly wait for the GIL between tasks
+SMALLEST_THREADED = 8 << 20  # bytes of input; for fewer, threads spend longer handing over the GIL than they save
 STAGES_PER_THREAD = 3  # lets a thread go on while the item before its own is slow
 
 
@@ -56,8 +57,15 @@ class Workers:
         """Run a task beside the body of a `with` block. With one thread, it runs after the body."""
         return Helper(task, threaded=self.count > 1)
 
-    def pipeline(self, items: Sequence[Item], make_stages: Callable[[], Stages[Item]]) -> None:
+    def pipeline(self, items: Sequence[Item], make_stages: Callable[[], Stages[Item]], *, worthwhile: bool = True) -> None:
         """Take each item through `prepare`, `commit` and `finish`, while its bytes are still in the cache."""
+        if items and (self.count == 1 or not worthwhile):
+            stages = make_stages()
+            for item in items:
+                stages.prepare(item)
+                stages.commit(item)
+                stages.finish(item)
+            return
         pipeline = Pipeline(items, make_stages, STAGES_PER_THREAD * self.count)
         self.run(pipeline.work, len(items), pipeline.failures)
 

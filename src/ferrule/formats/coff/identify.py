@@ -29,10 +29,10 @@ SIGNATURES = {
 
 
 def identify(data: memoryview) -> str:
-    head = bytes(data[: CLASS_ID_FIELD.stop])
-    machine = int.from_bytes(head[:2], "little")
+    machine = int.from_bytes(data[:2], "little")
     if machine in MACHINE_NAMES:
         return OBJECT
+    head = bytes(data[: CLASS_ID_FIELD.stop])
     if is_archive(data):
         return ARCHIVE
     if head.startswith(ANONYMOUS_SIGNATURE):

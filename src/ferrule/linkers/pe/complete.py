@@ -7,7 +7,7 @@ imports. Then each symbol that is still undefined gets its last chances, and com
 from __future__ import annotations
 
 from ferrule.core.errors import FerruleError
-from ferrule.core.threads import Workers
+from ferrule.core.threads import SMALLEST_THREADED, Workers
 from ferrule.formats.coff.constants import ZEROED_DATA
 from ferrule.formats.coff.short_import import IMPORT_PREFIX
 from ferrule.formats.pe.headers import IMAGE_SUBSYSTEM_UNKNOWN, IMAGE_SUBSYSTEM_WINDOWS_CUI, IMAGE_SUBSYSTEM_WINDOWS_GUI
@@ -28,7 +28,6 @@ TLS_DIRECTORY = b"_tls_used"
 LOAD_CONFIGURATION = b"_load_config_used"
 BUILD_ID = b"__buildid"
 MAX_COMMON_ALIGNMENT = 32
-SMALLEST_THREADED = 8 << 20  # below this, threads spend longer handing over the GIL than they save
 LOCALLY_IMPORTED_WARNING = 4217
 
 

@@ -14,6 +14,7 @@ import os
 from ferrule.core.digest import DigestColumn
 from ferrule.core.errors import FerruleError
 from ferrule.core.inputs import Source
+from ferrule.core.threads import SMALLEST_THREADED
 from ferrule.formats.archive.index import SymbolIndex
 from ferrule.formats.archive.reader import Archive, Member, thin_member_path
 from ferrule.formats.coff import identify
@@ -131,8 +132,9 @@ class Loader:
             if request.library is not None and not request.library.archive.is_thin:
                 self.open(request)
             inputs += self.recognise(request)
+        size = sum(len(item[0].data) for item in inputs if isinstance(item, tuple))
         batches = self.batches(self.register(inputs))
-        self.link.workers.pipeline(batches, lambda: LoadStages(self))
+        self.link.workers.pipeline(batches, lambda: LoadStages(self), worthwhile=size >= SMALLEST_THREADED)
 
     def open(self, request: Request) -> None:
         if request.library is None:
@@ -250,7 +252,7 @@ class LoadStages:
 
     def resolve(self, item: Library | Import | InputObject) -> None:
         loader = self.loader
-        loader.link.diagnostics.notes.append(f"loaded {item.source}")
+        loader.link.diagnostics.loaded.append(item.source)
         if isinstance(item, Library):
             loader.resolver.add_archive(item.number, item.index, item.digests)
         elif isinstance(item, Import):

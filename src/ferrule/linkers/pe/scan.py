@@ -10,7 +10,7 @@ from ferrule.core.arena import Arena
 from ferrule.core.buffer import Buffer
 from ferrule.core.columns import Column8, Column32, SpanColumn, clear
 from ferrule.core.digest import Digest, DigestColumn, DigestTable, digest_of, mix_bytes
-from ferrule.core.span import Span, damaged, literal, part, preload, require, rest, starts_with, to_bytes
+from ferrule.core.span import Span, damaged, literal, load_into_cache, part, preload, require, rest, starts_with, to_bytes
 from ferrule.formats.coff.constants import (
     CONTENT_MASK,
     IMAGE_COMDAT_SELECT_ASSOCIATIVE,
@@ -120,7 +120,7 @@ class Scanner:
             clear(self.named_comdats)
             clear(self.definitions)
             self.definitions.resize(file.coff.section_count + 1)
-            preload(file.coff.strings)  # names are in no order
+            load_into_cache(file.coff.strings)  # names are in no order
             for number in range(1, file.coff.section_count + 1):
                 self.read_section(file, number)
             index: int64_t = 0

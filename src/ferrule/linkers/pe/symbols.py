@@ -8,12 +8,14 @@ import cython
 from cython.cimports.libc.stdint import int64_t
 
 from ferrule.core.arena import Arena
-from ferrule.core.columns import Column8, Column32, Column64, SpanColumn, clear
+from ferrule.core.columns import Column, Column8, Column32, Column64, SpanColumn, clear
 from ferrule.core.digest import Digest, DigestTable, digest_of
 from ferrule.core.span import Span, borrow, equal, literal, part
 from ferrule.linkers.pe.sections import NO_SECTION
 
 NO_SYMBOL = 0
+EXPECTED_NAMES = 16384  # the system libraries alone offer about this many
+ROWS_RESERVED = 1 << 19  # untouched rows cost nothing, whereas growing copies all that came before
 
 UNDEFINED = 0
 LAZY = 1  # an archive's member would define it: `file` is the archive's number and `value` the member's offset
@@ -44,7 +46,7 @@ class Symbols:
     wanted_members: Column64
 
     def __init__(self, arena: Arena) -> None:
-        self.table = DigestTable(arena)
+        self.table = DigestTable(arena, EXPECTED_NAMES)
         self.name = SpanColumn(arena)
         self.kind = Column8(arena)
         self.flags = Column8(arena)
@@ -55,6 +57,9 @@ class Symbols:
         self.alias = Column32(arena)
         self.wanted_archives = Column32(arena)
         self.wanted_members = Column64(arena)
+        column: Column
+        for column in (self.name, self.kind, self.flags, self.file, self.section, self.value, self.comdat_size, self.alias):
+            column.reserve(ROWS_RESERVED)
         self.define(self.add_unnamed(), 0, NO_SECTION, 0, IS_FROM_LINKER)
 
     def __len__(self) -> int:

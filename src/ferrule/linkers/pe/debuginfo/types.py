@@ -18,7 +18,7 @@ from ferrule.core.columns import Column8, Column32, clear
 from ferrule.core.crc import Crc32
 from ferrule.core.digest import PREFETCH_DISTANCE, Digest, DigestColumn, DigestTable, mix, mix_bytes
 from ferrule.core.numbers import align_up
-from ferrule.core.span import Span, damaged, part, preload, u32
+from ferrule.core.span import Span, damaged, load_into_cache, part, u32
 from ferrule.formats.codeview.records import (
     CV_SIGNATURE_C13,
     FIRST_TYPE_INDEX,
@@ -180,7 +180,7 @@ class TypeStages:
     @cython.cfunc
     @cython.nogil
     def find_records(self) -> None:
-        preload(self.data)
+        load_into_cache(self.data)
         clear(self.starts)
         clear(self.order)
         at: int64_t = SIGNATURE_SIZE
