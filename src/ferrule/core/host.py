@@ -27,10 +27,10 @@ def fresh_memory(size: int) -> memoryview:
         raise MemoryError from error
 
 
-def map_file(descriptor: int, size: int, *, whole: bool) -> Mapping | None:
-    """Map a file, if the host can. With `whole`, map every page now, which is cheaper than a fault for each."""
+def map_file(descriptor: int, size: int) -> Mapping | None:
+    """Map a file, if the host can."""
     try:
-        return Mapping(descriptor, size, getattr(mmap, "MAP_POPULATE", 0) if whole else 0)
+        return Mapping(descriptor, size)
     except OSError:
         return None
 

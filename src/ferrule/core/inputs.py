@@ -54,13 +54,12 @@ class InputFiles:
     def __init__(self) -> None:
         self.mapped: list[tuple[str, os.stat_result]] = []
 
-    def open(self, path: str, *, whole: bool = True) -> Source:
-        """`whole` says that most of the file will be read."""
+    def open(self, path: str) -> Source:
         try:
             with open(path, "rb", buffering=0) as file:
                 status = os.fstat(file.fileno())
                 large = status.st_size >= SMALLEST_MAPPED
-                mapping = map_file(file.fileno(), status.st_size, whole=whole) if large else None
+                mapping = map_file(file.fileno(), status.st_size) if large else None
                 if mapping is None:
                     return Source(memoryview(file.readall()), path)
         except OSError as error:

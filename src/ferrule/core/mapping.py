@@ -113,10 +113,10 @@ class Mapping:
     size: int64_t
     slot: int64_t
 
-    def __init__(self, descriptor: cython.int, size: int64_t, flags: cython.int) -> None:
+    def __init__(self, descriptor: cython.int, size: int64_t) -> None:
         self.slot = take_slot()
         with cython.nogil:
-            data = mmap(cython.NULL, size, PROT_READ, MAP_PRIVATE | flags, descriptor, 0)
+            data = mmap(cython.NULL, size, PROT_READ, MAP_PRIVATE, descriptor, 0)
             failure = errno
         if data == MAP_FAILED:
             free_slot(self.slot)

@@ -6,11 +6,13 @@ from cython.cimports.libc.stdint import int64_t
 from ferrule.core.columns import Column32, Column64, SpanColumn, clear
 from ferrule.core.numbers import MAX_U32
 from ferrule.core.span import compare, preload
+from ferrule.core.threads import Workers
 
 DIGIT_BITS = 11
 DIGIT_MASK = (1 << DIGIT_BITS) - 1
 LONGEST_INSERTION_RUN = 8
 ROWS_AHEAD = 16
+ROWS_PER_TASK = 16384
 
 
 @cython.cclass
@@ -47,8 +49,10 @@ class ByName(TieBreak):
         preload(self.names.get(row))
 
 
-def sorted_rows(keys: Column32, tie_break: TieBreak | None = None) -> Column32:
+def sorted_rows(keys: Column32, tie_break: TieBreak | None = None, workers: Workers | None = None) -> Column32:
     """Return the row numbers of a column, in the order of its values."""
+    order: Column32
+    spare: Column64
     arena = keys.arena
     pairs, spare = Column64(arena, keys.size), Column64(arena, keys.size)
     counts, order = Column32(arena), Column32(arena, keys.size)
@@ -61,9 +65,27 @@ def sorted_rows(keys: Column32, tie_break: TieBreak | None = None) -> Column32:
         for row in range(keys.size):
             order.set(row, spare.get(row) >> 32)
     if tie_break is not None:
-        with cython.nogil:
-            break_ties(order, spare, counts, tie_break)
+        starts = range(0, keys.size, ROWS_PER_TASK)
+        (workers or Workers(1)).for_each(starts, lambda start: break_ties_from(start, order, spare, tie_break))
     return order
+
+
+def break_ties_from(first: int64_t, order: Column32, pairs: Column64, tie_break: TieBreak) -> None:
+    """Sort each run of equal keys that starts within one task's rows."""
+    scratch = Column32(order.arena)
+    with cython.nogil:
+        start = first
+        while 0 < start < order.size and is_tied(pairs, start):
+            start += 1
+        while start < min(first + ROWS_PER_TASK, order.size):
+            end = start + 1
+            while end < order.size and is_tied(pairs, end):
+                end += 1
+            for ahead in range(start + ROWS_AHEAD, min(end + ROWS_AHEAD, order.size - 1)):
+                if is_tied(pairs, ahead) or is_tied(pairs, ahead + 1):
+                    tie_break.expect(pairs.get(ahead) >> 32)
+            merge_sort(order, start, end, scratch, tie_break)
+            start = end
 
 
 @cython.cfunc
@@ -89,18 +111,10 @@ def distribute(source: Column64, target: Column64, counts: Column32, shift: int6
 
 
 @cython.cfunc
+@cython.inline
 @cython.nogil
-def break_ties(order: Column32, pairs: Column64, scratch: Column32, tie_break: TieBreak) -> None:
-    start: int64_t = 0
-    for end in range(1, order.size + 1):
-        ahead = end + ROWS_AHEAD
-        if ahead < order.size and key_of(pairs.get(ahead)) == key_of(pairs.get(ahead - 1)):
-            tie_break.expect(order.get(ahead - 1))
-            tie_break.expect(order.get(ahead))
-        if end == order.size or key_of(pairs.get(end)) != key_of(pairs.get(start)):
-            if end - start > 1:
-                merge_sort(order, start, end, scratch, tie_break)
-            start = end
+def is_tied(pairs: Column64, position: int64_t) -> cython.bint:
+    return key_of(pairs.get(position)) == key_of(pairs.get(position - 1))
 
 
 @cython.cfunc

@@ -23,6 +23,7 @@ from ferrule.core.buffer import Buffer
 from ferrule.core.columns import Column32, SpanColumn
 from ferrule.core.sorting import ByName, sorted_rows
 from ferrule.core.span import Span, compare, u8, u64
+from ferrule.core.threads import Workers
 from ferrule.formats.pdb.hashes import name_hash
 
 SIGNATURE = 0xFFFF_FFFF
@@ -110,8 +111,8 @@ class SymbolIndex:
         self.names.append(name)
         self.keys.append(key)
 
-    def hash_table(self) -> memoryview:
-        order: Column32 = sorted_rows(self.keys, IgnoringCase(self.names))
+    def hash_table(self, workers: Workers | None = None) -> memoryview:
+        order: Column32 = sorted_rows(self.keys, IgnoringCase(self.names), workers)
         arena = self.keys.arena
         table, used, starts = Buffer(arena), Buffer(arena, BIT_SET_SIZE), Buffer(arena)
         with cython.nogil:

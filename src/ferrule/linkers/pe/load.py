@@ -31,7 +31,6 @@ from ferrule.linkers.pe.state import Import, Link
 
 SMALLEST_SHARED = 128 << 10
 MANY_SECTIONS = 50_000
-MANY_FILES = 100
 REFUSALS = {
     identify.BITCODE: "link-time optimisation is not supported; compile without -flto",
     identify.WHOLE_PROGRAM_OBJECT: "only Microsoft's linker can read an object compiled with /GL; compile without it",
@@ -125,12 +124,9 @@ class Loader:
                 self.queue.append(Request(library.source.path, library=library, offset=offset))
 
     def load_wave(self, wave: list[Request]) -> None:
-        files = [request for request in wave if request.library is None or request.library.archive.is_thin]
-        self.link.workers.for_each(files, self.open, worthwhile=len(files) > MANY_FILES)
         inputs: list[Library | Import | tuple[Source, CoffObject]] = []
         for request in wave:
-            if request.library is not None and not request.library.archive.is_thin:
-                self.open(request)
+            self.open(request)
             inputs += self.recognise(request)
         size = sum(len(item[0].data) for item in inputs if isinstance(item, tuple))
         batches = self.batches(self.register(inputs))
@@ -138,8 +134,7 @@ class Loader:
 
     def open(self, request: Request) -> None:
         if request.library is None:
-            is_library = request.path.lower().endswith((".lib", ".a", ".rlib"))
-            request.source = self.link.files.open(request.path, whole=request.whole or not is_library)
+            request.source = self.link.files.open(request.path)
         else:
             with request.library.source:
                 request.source = self.member_source(request.library, request.library.archive.member_at(request.offset))

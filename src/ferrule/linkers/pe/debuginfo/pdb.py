@@ -63,7 +63,7 @@ class Pdb:
 
     def write_modules(self) -> None:
         write_modules(self.link, self.tables, self.types, self.relocator)
-        self.globals_stream.append(self.tables.globals.hash_table())
+        self.globals_stream.append(self.tables.globals.hash_table(self.link.workers))
 
     def write_publics(self) -> None:
         self.publics.write()

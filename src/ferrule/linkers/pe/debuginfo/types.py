@@ -14,11 +14,11 @@ from cython.cimports.libc.stdint import int64_t
 
 from ferrule.core.arena import Arena
 from ferrule.core.buffer import Buffer
-from ferrule.core.columns import Column8, Column32, clear
+from ferrule.core.columns import Column, Column8, Column32, clear
 from ferrule.core.crc import Crc32
-from ferrule.core.digest import PREFETCH_DISTANCE, Digest, DigestColumn, DigestTable, mix, mix_bytes
+from ferrule.core.digest import PREFETCH_DISTANCE, DigestColumn, DigestTable, digest_of, mix
 from ferrule.core.numbers import align_up
-from ferrule.core.span import Span, damaged, load_into_cache, part, u32
+from ferrule.core.span import Span, damaged, part, rest, u32
 from ferrule.formats.codeview.records import (
     CV_SIGNATURE_C13,
     FIRST_TYPE_INDEX,
@@ -114,20 +114,20 @@ class NewRecords:
     """What one object adds to one stream."""
 
     stream: MergedStream
-    positions: Column32  # in the order of digesting
+    numbers: Column32
     size: int64_t
     space: list[tuple[int, int]]
 
     def __init__(self, arena: Arena, stream: MergedStream) -> None:
         self.stream = stream
-        self.positions = Column32(arena)
+        self.numbers = Column32(arena)
 
     @cython.cfunc
     @cython.inline
     @cython.nogil
-    def add(self, position: int64_t, index: int64_t, size: int64_t) -> None:
+    def add(self, number: int64_t, index: int64_t, size: int64_t) -> None:
         start = self.stream.size
-        self.positions.append(position)
+        self.numbers.append(number)
         self.size += size
         self.stream.size += size
         if start == 0 or self.stream.size // INDEX_OFFSET_INTERVAL > start // INDEX_OFFSET_INTERVAL:
@@ -146,7 +146,8 @@ class TypeStages:
     digests: DigestColumn
     order: Column32  # the records as they were digested, so each comes after those that it names
     fields: IndexFields
-    field_starts: Column32  # by position in `order`, with one more for the end
+    named: Column32  # by field: the type index that it holds
+    field_starts: Column32  # by record, with one more for the end
     stack: Column32
     indices: Column32
     new_types: NewRecords
@@ -163,6 +164,7 @@ class TypeStages:
         self.digests = DigestColumn(arena)
         self.order = Column32(arena)
         self.fields = IndexFields(arena)
+        self.named = Column32(arena)
         self.field_starts = Column32(arena)
         self.stack = Column32(arena)
         self.new_types = NewRecords(arena, merged.types)
@@ -172,105 +174,100 @@ class TypeStages:
 
     def prepare(self, file: InputObject) -> None:
         self.data = part(file.coff.data, file.types_offset, file.types_size)
+        column: Column
+        for column in (self.starts, self.progress, self.digests, self.order, self.fields.offsets, self.named, self.field_starts):
+            clear(column)
         with file.source, cython.nogil:
-            self.find_records()
             if self.is_self_contained():
+                self.find_records()
                 self.digest_records()
 
     @cython.cfunc
     @cython.nogil
     def find_records(self) -> None:
-        load_into_cache(self.data)
-        clear(self.starts)
-        clear(self.order)
+        """Find the records and their type indices, and blank those out in a copy."""
+        clear(self.scratch)
+        self.scratch.append(self.data)
         at: int64_t = SIGNATURE_SIZE
-        while at < self.data.size and u32(self.data, 0) == CV_SIGNATURE_C13:
+        while at < self.data.size:
+            record = part(self.data, at, record_size(self.data, at))
             self.starts.append(at)
-            at += record_size(self.data, at)
+            self.field_starts.append(self.fields.offsets.size)
+            self.fields.find(record)
+            for field in range(self.named.size, self.fields.offsets.size):
+                self.named.append(u32(record, self.fields.offsets.get(field)))
+                self.scratch.put32(at + self.fields.offsets.get(field), min(self.named.get(field), FIRST_TYPE_INDEX))
+            at += record.size
         self.starts.append(at)
+        self.field_starts.append(self.fields.offsets.size)
 
     @cython.cfunc
     @cython.inline
     @cython.nogil
-    def record(self, number: int64_t) -> Span:
-        return part(self.data, self.starts.peek(number), self.starts.peek(number + 1) - self.starts.peek(number))
+    def record_in(self, data: Span, number: int64_t) -> Span:
+        return part(data, self.starts.peek(number), self.starts.peek(number + 1) - self.starts.peek(number))
 
     @cython.cfunc
     @cython.nogil
     def is_self_contained(self) -> cython.bint:
         if u32(self.data, 0) != CV_SIGNATURE_C13:
             return False
-        return self.starts.size == 1 or record_kind(self.record(0)) not in (LF_TYPESERVER2, LF_PRECOMP)
+        return self.data.size == SIGNATURE_SIZE or record_kind(rest(self.data, SIGNATURE_SIZE)) not in (LF_TYPESERVER2, LF_PRECOMP)
 
     @cython.cfunc
     @cython.nogil
     def digest_records(self) -> None:
+        """The bytes go first, in a loop of their own, since there no record has to wait for the one before."""
         count = self.starts.size - 1
-        clear(self.progress)
         self.progress.resize(count)
-        self.digests.resize(max(count, self.digests.size))
-        clear(self.fields.offsets)
-        clear(self.field_starts)
-        self.field_starts.append(0)
         for number in range(count):
-            if self.progress.get(number) == UNSEEN and not self.try_digest(number):
+            self.digests.append(digest_of(self.record_in(self.scratch.span(), number)))
+        for number in range(count):
+            if self.progress.get(number) == UNSEEN and not self.complete_digest(number):
                 self.digest_out_of_order(number)
+
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    def complete_digest(self, number: int64_t) -> cython.bint:
+        """Return False if the record names one whose digest is not yet complete."""
+        digest = self.digests.get(number)
+        for field in range(self.field_starts.get(number), self.field_starts.get(number + 1)):
+            named = self.named.get(field) - FIRST_TYPE_INDEX
+            if named >= 0:
+                if named >= self.progress.size or self.progress.get(named) < DIGESTED_TYPE:
+                    return False
+                digest = mix(digest, self.digests.get(named).high, self.digests.get(named).low)
+        self.digests.set(number, digest)
+        self.progress.set(number, DIGESTED_ID if is_id(record_kind(self.record_in(self.data, number))) else DIGESTED_TYPE)
+        self.order.append(number)
+        return True
 
     @cython.cfunc
     @cython.nogil
     def digest_out_of_order(self, first: int64_t) -> None:
         """MASM writes records that name later ones, so digest those first."""
+        clear(self.stack)
         self.stack.append(first)
         while self.stack.size:
             number = self.stack.get(self.stack.size - 1)
-            height = self.stack.size
-            if self.progress.get(number) >= DIGESTED_TYPE or self.try_digest(number):
-                self.stack.resize(height - 1)
+            if self.progress.get(number) >= DIGESTED_TYPE or self.complete_digest(number):
+                self.stack.resize(self.stack.size - 1)
             else:
                 self.push_awaited(number)
 
     @cython.cfunc
     @cython.nogil
     def push_awaited(self, number: int64_t) -> None:
-        record = self.record(number)
-        first_field = self.fields.offsets.size
         self.progress.set(number, WAITING)
-        self.fields.find(record)
-        for field in range(first_field, self.fields.offsets.size):
-            named = u32(record, self.fields.offsets.get(field)) - FIRST_TYPE_INDEX
+        for field in range(self.field_starts.get(number), self.field_starts.get(number + 1)):
+            named, at = self.named.get(field) - FIRST_TYPE_INDEX, self.starts.get(number) + self.fields.offsets.get(field)
             if named >= self.progress.size:
-                damaged(record, self.fields.offsets.get(field), b"a type record names a type that does not exist")
+                damaged(self.data, at, b"a type record names a type that does not exist")
             if named >= 0 and self.progress.get(named) == WAITING:
-                damaged(record, self.fields.offsets.get(field), b"type records name each other in a circle")
+                damaged(self.data, at, b"type records name each other in a circle")
             if named >= 0 and self.progress.get(named) == UNSEEN:
                 self.stack.append(named)
-        self.fields.offsets.resize(first_field)
-
-    @cython.cfunc
-    @cython.nogil
-    def try_digest(self, number: int64_t) -> cython.bint:
-        """Return False if the record names one that has no digest yet."""
-        record = self.record(number)
-        first_field = self.fields.offsets.size
-        self.fields.find(record)
-        clear(self.scratch)
-        self.scratch.append(record)
-        digest = Digest(0, 0)
-        for field in range(first_field, self.fields.offsets.size):
-            at = self.fields.offsets.get(field)
-            named = u32(record, at) - FIRST_TYPE_INDEX
-            if named < 0:
-                continue
-            if named >= self.progress.size or self.progress.get(named) < DIGESTED_TYPE:
-                self.fields.offsets.resize(first_field)
-                return False
-            digest = mix(digest, self.digests.get(named).low, self.digests.get(named).high)
-            self.scratch.put32(at, FIRST_TYPE_INDEX)
-        self.digests.set(number, mix_bytes(digest, self.scratch.span()))
-        self.progress.set(number, DIGESTED_ID if is_id(record_kind(record)) else DIGESTED_TYPE)
-        self.order.append(number)
-        self.field_starts.append(self.fields.offsets.size)
-        return True
 
     def commit(self, file: InputObject) -> None:
         self.indices = self.merged.maps[file.number] = Column32(self.link.arena, self.order.size)
@@ -284,7 +281,7 @@ class TypeStages:
             self.link.warn_once(f"type records of the unknown kind {kind:#06x} are copied as they are", file)
         new: NewRecords
         for new in (self.new_types, self.new_ids):
-            clear(new.positions)
+            clear(new.numbers)
             new.size = 0
         with cython.nogil:
             for position in range(self.order.size):
@@ -303,22 +300,22 @@ class TypeStages:
             self.merged.types.table.expect(self.digests.get(ahead))
         number = self.order.get(position)
         if self.progress.get(number) == DIGESTED_TYPE:
-            self.look_up(self.new_types, position, number)
-        elif self.look_up(self.new_ids, position, number):
-            record = self.record(number)
+            self.look_up(self.new_types, number)
+        elif self.look_up(self.new_ids, number):
+            record = self.record_in(self.data, number)
             is_function: cython.bint = record_kind(record) in (LF_FUNC_ID, LF_MFUNC_ID)
             self.merged.function_types.append(final_index(self.indices, u32(record, FUNC_ID_TYPE)) if is_function else T_NOTTRANS)
 
     @cython.cfunc
     @cython.inline
     @cython.nogil
-    def look_up(self, new: NewRecords, position: int64_t, number: int64_t) -> cython.bint:
+    def look_up(self, new: NewRecords, number: int64_t) -> cython.bint:
         """Tell whether the record is new."""
         known = new.stream.table.digests.size
         index = new.stream.table.add(self.digests.get(number))
         self.indices.set(number, FIRST_TYPE_INDEX + index)
         if index == known:
-            new.add(position, FIRST_TYPE_INDEX + index, align_up(self.record(number).size, RECORD_ALIGNMENT))
+            new.add(number, FIRST_TYPE_INDEX + index, align_up(self.record_in(self.data, number).size, RECORD_ALIGNMENT))
         return index == known
 
     def finish(self, file: InputObject) -> None:
@@ -327,8 +324,8 @@ class TypeStages:
             with file.source, cython.nogil:
                 clear(self.scratch)
                 clear(self.hashes)
-                for row in range(new.positions.size):
-                    self.copy_record(new.positions.get(row))
+                for row in range(new.numbers.size):
+                    self.copy_record(new.numbers.get(row))
             new.stream.hashes[file.number] = bytes(self.hashes.view())
             new.stream.output.stream.msf.fill(new.space, self.scratch.view())
         file.source.release(file.types_offset, file.types_size)
@@ -336,12 +333,10 @@ class TypeStages:
     @cython.cfunc
     @cython.inline
     @cython.nogil
-    def copy_record(self, position: int64_t) -> None:
-        record = self.record(self.order.get(position))
-        start = append_type_record(self.scratch, record)
-        for field in range(self.field_starts.get(position), self.field_starts.get(position + 1)):
-            at = self.fields.offsets.get(field)
-            self.scratch.put32(start + at, final_index(self.indices, u32(record, at)))
+    def copy_record(self, number: int64_t) -> None:
+        start = append_type_record(self.scratch, self.record_in(self.data, number))
+        for field in range(self.field_starts.get(number), self.field_starts.get(number + 1)):
+            self.scratch.put32(start + self.fields.offsets.get(field), final_index(self.indices, self.named.get(field)))
         self.hashes.append(type_hash(self.scratch.part(start, self.scratch.size - start), self.merged.crc) % BUCKET_COUNT)
 
 
