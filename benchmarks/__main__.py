@@ -21,7 +21,9 @@ HEADER = """\
 
 
 def all_cases() -> dict[str, Case]:
-    modules = (importlib.import_module(f"{cases.__name__}.{info.name}") for info in pkgutil.iter_modules(cases.__path__))
+    modules = (
+        importlib.import_module(f"{cases.__name__}.{info.name}") for info in pkgutil.iter_modules(cases.__path__)
+    )
     return {case.name: case for module in modules for case in module.CASES}
 
 

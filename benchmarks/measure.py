@@ -33,7 +33,9 @@ def run_once(command: Command, folder: Path) -> Cost:
     return Cost(wall, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
 
 
-def median_costs(commands: Sequence[Command], folder: Path, runs: int, before_each: Callable[[int], None]) -> list[Cost]:
+def median_costs(
+    commands: Sequence[Command], folder: Path, runs: int, before_each: Callable[[int], None]
+) -> list[Cost]:
     """One more round comes first, to fill the page cache. `before_each` is given the number of the command."""
     rounds = []
     for _ in range(1 + runs):

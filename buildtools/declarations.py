@@ -93,7 +93,9 @@ class Staging:
         self.declare_constants()
         if module.is_compiled:
             self.move_imports()
-            self.declarations += [f"cdef class {name}" for name, node in module.c_definitions.items() if is_c_class(node)]
+            self.declarations += [
+                f"cdef class {name}" for name, node in module.c_definitions.items() if is_c_class(node)
+            ]
             for node in module.body:
                 self.move(node)
 
@@ -146,7 +148,9 @@ class Staging:
             self.replace(decorator)
         for part in node.body:
             if isinstance(part, ast.AnnAssign):
-                self.declarations.append(self.field(part, "cdef " if self.is_c_only(part.annotation) else "cdef public "))
+                self.declarations.append(
+                    self.field(part, "cdef " if self.is_c_only(part.annotation) else "cdef public ")
+                )
                 self.replace(part, "    pass")
             elif isinstance(part, ast.FunctionDef) and is_c_function(part):
                 self.move_function(part)

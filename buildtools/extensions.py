@@ -4,6 +4,7 @@ import compileall
 import os
 import re
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 from Cython.Build import cythonize
@@ -69,12 +70,13 @@ class BuildExtensions(build_ext):  # type: ignore[misc]
         sanitizer = os.environ.get("FERRULE_SANITIZE")
         flags = [f"-fsanitize={sanitizer}", *SANITIZER_FLAGS] if sanitizer else []
         folder = Path("build", "objects", f"{Path(self.get_ext_filename('x')).stem}-{sanitizer or 'plain'}")
+        sources = translate()
         with ThreadPoolExecutor(os.cpu_count()) as pool:
-            objects = list(pool.map(lambda item: self.compile_module(*item, folder, flags), translate().items()))
+            objects = list(pool.map(partial(self.compile_module, folder, flags), sources, sources.values()))
         self.compiler.force = True  # the objects may be those of another sanitizer, and so older than the library
         self.compiler.link_shared_object(objects, self.get_ext_fullpath(extension.name), extra_postargs=flags)
 
-    def compile_module(self, entry_point: str, source: Path, folder: Path, flags: list[str]) -> str:
+    def compile_module(self, folder: Path, flags: list[str], entry_point: str, source: Path) -> str:
         (output,) = self.compiler.object_filenames([str(source)], output_dir=str(folder))
         if not os.path.exists(output) or os.path.getmtime(output) < source.stat().st_mtime:
             check_translation(source)

@@ -50,8 +50,12 @@ def depfile(work: Path, unit: Unit) -> Path:
 
 def compile_all(work: Path, units: Iterable[Unit]) -> None:
     portable = [
-        "-fdebug-compilation-dir=.", "-gno-record-command-line", "-gno-codeview-command-line",
-        f"-ffile-prefix-map={work}/=", f"-ffile-prefix-map={resource_dir()}=sdk/clang"]
+        "-fdebug-compilation-dir=.",
+        "-gno-record-command-line",
+        "-gno-codeview-command-line",
+        f"-ffile-prefix-map={work}/=",
+        f"-ffile-prefix-map={resource_dir()}=sdk/clang",
+    ]
 
     def compile_one(unit: Unit) -> None:
         deps = depfile(work, unit)

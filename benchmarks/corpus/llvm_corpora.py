@@ -5,10 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from benchmarks.corpus import linux
-from benchmarks.corpus import llvm_tree
-from benchmarks.corpus import macos
-from benchmarks.corpus import windows
+from benchmarks.corpus import linux, llvm_tree, macos, windows
 from benchmarks.corpus.compiler import Target, Unit, compile_all
 from benchmarks.corpus.driver import Job
 from benchmarks.corpus.host import BuildError, in_parallel, install, llvm_bin, run
@@ -22,18 +19,35 @@ FRONT_END_PROFILES = 20
 def win_large(job: Job) -> None:
     target = windows.target()
     tls = [windows.EMULATED_TLS]
-    units = llvm_tree.prepare(job, llvm_tree.configure(job, target, "llvm-as"), ["-O0", *target.debug], {
-        "DebugInfoGSYM/DwarfTransformer": tls,
-        "Support/BalancedPartitioning": tls,
-        "Support/Jobserver": tls,
-        "Support/Timer": tls,
-        # Full CodeView would refer to this file's thread_local symbols, which emulated TLS does not define.
-        "Support/Parallel": [*tls, "-gline-tables-only"],
-    })
+    units = llvm_tree.prepare(
+        job,
+        llvm_tree.configure(job, target, "llvm-as"),
+        ["-O0", *target.debug],
+        {
+            "DebugInfoGSYM/DwarfTransformer": tls,
+            "Support/BalancedPartitioning": tls,
+            "Support/Jobserver": tls,
+            "Support/Timer": tls,
+            # Full CodeView would refer to this file's thread_local symbols, which emulated TLS does not define.
+            "Support/Parallel": [*tls, "-gline-tables-only"],
+        },
+    )
     add_objects(job, units)
-    windows.add_link_rsp(job, target.cxx(), [
-        "-pthread", "-Wl,--stack,16777216",
-        "-lpsapi", "-lshell32", "-lole32", "-luuid", "-ladvapi32", "-lws2_32", "-lntdll"])
+    windows.add_link_rsp(
+        job,
+        target.cxx(),
+        [
+            "-pthread",
+            "-Wl,--stack,16777216",
+            "-lpsapi",
+            "-lshell32",
+            "-lole32",
+            "-luuid",
+            "-ladvapi32",
+            "-lws2_32",
+            "-lntdll",
+        ],
+    )
     add_edits(job, units, ["a", "b", "c"])
     check = add_check(job, (CHECKS / "win-large.sh").read_text())
     shutil.copy(CHECKS / "in.ll", check)
@@ -42,10 +56,15 @@ def win_large(job: Job) -> None:
 
 def mac_large(job: Job) -> None:
     target = macos.target(job, "arm64", cxx=True)
-    units = llvm_tree.prepare(job, llvm_tree.configure(job, target, "llvm-as"), ["-O0", *target.debug], {
-        # There is no libpthread.tbd, so CMake misses pthread_rwlock.
-        "Support/RWMutex": ["-DHAVE_PTHREAD_RWLOCK_INIT=1"],
-    })
+    units = llvm_tree.prepare(
+        job,
+        llvm_tree.configure(job, target, "llvm-as"),
+        ["-O0", *target.debug],
+        {
+            # There is no libpthread.tbd, so CMake misses pthread_rwlock.
+            "Support/RWMutex": ["-DHAVE_PTHREAD_RWLOCK_INIT=1"],
+        },
+    )
     add_objects(job, units)
     macos.add_link_rsp(job, "arm64", cxx=True)
     add_edits(job, units, ["a", "b", "c"])
@@ -56,7 +75,9 @@ def native_llvm_dis(job: Job, target: Target) -> list[Unit]:
     portable = [f"-DBLAKE3_NO_{feature}" for feature in ("AVX512", "AVX2", "SSE41", "SSE2")]
     return [
         replace(unit, command=[*unit.command, *portable])
-        for unit in llvm_tree.configure(job, target, "llvm-dis") if unit.source.suffix != ".S"]
+        for unit in llvm_tree.configure(job, target, "llvm-dis")
+        if unit.source.suffix != ".S"
+    ]
 
 
 def ir_medium(job: Job) -> None:
@@ -101,6 +122,8 @@ def prof(job: Job) -> None:
     in_parallel(lambda number: run(llvm_bin() / "llvm-as", tests[number], "-o", f"{number}.bc", cwd=job.work), inputs)
     units = native_llvm_dis(job, linux.target())
     write_lines(job.corpus / "merge.rsp", add_profiles(job, units, ["-O2", "-fprofile-generate"], "ir", inputs))
-    write_lines(job.corpus / "merge-fe.rsp", add_profiles(
-        job, units, ["-O0", "-fprofile-instr-generate"], "fe", inputs[:FRONT_END_PROFILES]))
+    write_lines(
+        job.corpus / "merge-fe.rsp",
+        add_profiles(job, units, ["-O0", "-fprofile-instr-generate"], "fe", inputs[:FRONT_END_PROFILES]),
+    )
     shutil.copyfile(PROF_INPUTS, job.corpus / "inputs.txt")

@@ -17,19 +17,45 @@ TURNED_OFF = ["ZLIB", "ZSTD", "LIBXML2", "LIBEDIT", "LIBPFM", "BINDINGS", "WARNI
 # Precompiled headers make a file 1.3 to 4 times faster to compile and change its size by under 1%.
 # They must not reach a header that an edit changes.
 BASE_HEADERS = [
-    "algorithm", "functional", "map", "memory", "mutex", "optional", "set", "string", "unordered_map", "vector",
-    "llvm/ADT/ArrayRef.h", "llvm/ADT/DenseMap.h", "llvm/ADT/DenseSet.h", "llvm/ADT/STLExtras.h",
-    "llvm/ADT/SmallString.h", "llvm/ADT/StringExtras.h", "llvm/ADT/StringMap.h", "llvm/ADT/Twine.h",
-    "llvm/Support/Error.h", "llvm/Support/Endian.h", "llvm/Support/raw_ostream.h"]
+    "algorithm",
+    "functional",
+    "map",
+    "memory",
+    "mutex",
+    "optional",
+    "set",
+    "string",
+    "unordered_map",
+    "vector",
+    "llvm/ADT/ArrayRef.h",
+    "llvm/ADT/DenseMap.h",
+    "llvm/ADT/DenseSet.h",
+    "llvm/ADT/STLExtras.h",
+    "llvm/ADT/SmallString.h",
+    "llvm/ADT/StringExtras.h",
+    "llvm/ADT/StringMap.h",
+    "llvm/ADT/Twine.h",
+    "llvm/Support/Error.h",
+    "llvm/Support/Endian.h",
+    "llvm/Support/raw_ostream.h",
+]
 IR_HEADERS = [
-    *BASE_HEADERS, "llvm/IR/Constants.h", "llvm/IR/Function.h", "llvm/IR/Instructions.h", "llvm/IR/IntrinsicInst.h",
-    "llvm/IR/Module.h", "llvm/IR/PassManager.h", "llvm/Support/CommandLine.h"]
+    *BASE_HEADERS,
+    "llvm/IR/Constants.h",
+    "llvm/IR/Function.h",
+    "llvm/IR/Instructions.h",
+    "llvm/IR/IntrinsicInst.h",
+    "llvm/IR/Module.h",
+    "llvm/IR/PassManager.h",
+    "llvm/Support/CommandLine.h",
+]
 IR_LIBRARIES = {"Core", "Analysis", "AsmParser", "BitReader", "BitWriter", "IRReader", "FrontendHLSL"}
 
 # Code that does not use Support, has flags of its own from CMake, or wraps the system's headers.
 NOT_PRECOMPILED = re.compile(
     r"Demangle/.*|llvm-.*|Analysis/ConstantFolding"
-    r"|Support/(COM|DynamicLibrary|Jobserver|Memory|Path|Process|Program|RWMutex|Signals|Threading|Watchdog)")
+    r"|Support/(COM|DynamicLibrary|Jobserver|Memory|Path|Process|Program|RWMutex|Signals|Threading|Watchdog)"
+)
 
 
 def unpack(job: Job, members: Sequence[str], skip: Sequence[str] = ()) -> None:
@@ -66,7 +92,7 @@ def parse_unit(line: str, work: Path, suffix: str) -> Unit:
     source = Path(words[-1]).relative_to(work)
     folder = next(part for part in Path(words[words.index("-o") + 1]).parts if part.endswith(".dir"))
     library = folder.removeprefix("LLVM").removesuffix(".dir")
-    return Unit(words[:words.index("-MD")], source, Path("obj", library, source.stem + suffix))
+    return Unit(words[: words.index("-MD")], source, Path("obj", library, source.stem + suffix))
 
 
 def configure(job: Job, target: Target, tool: str) -> list[Unit]:
@@ -85,8 +111,9 @@ def short_name(unit: Unit) -> str:
     return f"{unit.output.parent.name}/{unit.output.stem}"
 
 
-def prepare(job: Job, units: Sequence[Unit], flags: Sequence[str],
-            own_flags: Mapping[str, Sequence[str]] | None = None) -> list[Unit]:
+def prepare(
+    job: Job, units: Sequence[Unit], flags: Sequence[str], own_flags: Mapping[str, Sequence[str]] | None = None
+) -> list[Unit]:
     """Precompile the headers for these flags, and return the units with both. `own_flags` goes by short_name()."""
     model = next(unit for unit in units if short_name(unit) == "Core/Module")
     precompile = [*model.command, *flags, "-fpch-instantiate-templates", "-x", "c++-header"]

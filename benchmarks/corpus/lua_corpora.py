@@ -3,8 +3,7 @@
 import shutil
 from pathlib import Path
 
-from benchmarks.corpus import macos
-from benchmarks.corpus import windows
+from benchmarks.corpus import macos, windows
 from benchmarks.corpus.compiler import Target, Unit
 from benchmarks.corpus.driver import Job
 from benchmarks.corpus.host import source_package, unpack_upstream
@@ -14,9 +13,14 @@ from benchmarks.corpus.layout import CHECKS, add_check, add_objects
 def add_lua(job: Job, target: Target, *defines: str) -> None:
     unpack_upstream(source_package(job.cache, "lua5.4"), job.work, ["src"])
     command = [*target.c(), "-O2", *target.debug, "-DLUA_COMPAT_5_3", *defines]
-    add_objects(job, (
-        Unit(command, source.relative_to(job.work), Path("obj", source.stem + target.suffix))
-        for source in job.work.glob("src/*.c") if source.name != "luac.c"))
+    add_objects(
+        job,
+        (
+            Unit(command, source.relative_to(job.work), Path("obj", source.stem + target.suffix))
+            for source in job.work.glob("src/*.c")
+            if source.name != "luac.c"
+        ),
+    )
 
 
 def win_small(job: Job) -> None:

@@ -14,13 +14,22 @@ CXX_LIBRARIES = ["libc++.a", "libc++abi.a"]
 
 # Zig's libc++ has no __config_site. `zig c++ -v` prints these.
 LIBCXX_DEFINES = [
-    "-D_LIBCPP_ABI_VERSION=1", "-D_LIBCPP_ABI_NAMESPACE=__1",
-    "-D_LIBCPP_HAS_THREADS=1", "-D_LIBCPP_HAS_FILESYSTEM=1",
-    "-D_LIBCPP_HAS_MUSL_LIBC=0", "-D_LIBCPP_HAS_VENDOR_AVAILABILITY_ANNOTATIONS=0",
-    "-D_LIBCPP_DISABLE_VISIBILITY_ANNOTATIONS", "-D_LIBCXXABI_DISABLE_VISIBILITY_ANNOTATIONS",
-    "-D_LIBCPP_HAS_MONOTONIC_CLOCK", "-D_LIBCPP_HAS_TERMINAL", "-D_LIBCPP_HAS_RANDOM_DEVICE",
-    "-D_LIBCPP_HAS_LOCALIZATION", "-D_LIBCPP_HAS_UNICODE", "-D_LIBCPP_HAS_WIDE_CHARACTERS",
-    "-D_LIBCPP_HAS_NO_STD_MODULES", "-D_LIBCPP_PSTL_BACKEND_SERIAL",
+    "-D_LIBCPP_ABI_VERSION=1",
+    "-D_LIBCPP_ABI_NAMESPACE=__1",
+    "-D_LIBCPP_HAS_THREADS=1",
+    "-D_LIBCPP_HAS_FILESYSTEM=1",
+    "-D_LIBCPP_HAS_MUSL_LIBC=0",
+    "-D_LIBCPP_HAS_VENDOR_AVAILABILITY_ANNOTATIONS=0",
+    "-D_LIBCPP_DISABLE_VISIBILITY_ANNOTATIONS",
+    "-D_LIBCXXABI_DISABLE_VISIBILITY_ANNOTATIONS",
+    "-D_LIBCPP_HAS_MONOTONIC_CLOCK",
+    "-D_LIBCPP_HAS_TERMINAL",
+    "-D_LIBCPP_HAS_RANDOM_DEVICE",
+    "-D_LIBCPP_HAS_LOCALIZATION",
+    "-D_LIBCPP_HAS_UNICODE",
+    "-D_LIBCPP_HAS_WIDE_CHARACTERS",
+    "-D_LIBCPP_HAS_NO_STD_MODULES",
+    "-D_LIBCPP_PSTL_BACKEND_SERIAL",
     "-D_LIBCPP_HARDENING_MODE=_LIBCPP_HARDENING_MODE_NONE",
     "-D_LIBCPP_ASSERTION_SEMANTIC_DEFAULT=_LIBCPP_ASSERTION_SEMANTIC_IGNORE",
 ]
@@ -43,8 +52,16 @@ def cxx_libraries(job: Job, arch: str) -> list[Path]:
         scratch = job.work / "zig"
         scratch.mkdir()
         (scratch / "main.cpp").write_text("int main() {}\n")
-        run(zig_folder(job.cache) / "zig", "c++", "-target", f"{arch.replace('arm64', 'aarch64')}-macos.13.0", "-O1",
-            "main.cpp", cwd=scratch, env={"ZIG_GLOBAL_CACHE_DIR": str(scratch), "ZIG_LOCAL_CACHE_DIR": str(scratch)})
+        run(
+            zig_folder(job.cache) / "zig",
+            "c++",
+            "-target",
+            f"{arch.replace('arm64', 'aarch64')}-macos.13.0",
+            "-O1",
+            "main.cpp",
+            cwd=scratch,
+            env={"ZIG_GLOBAL_CACHE_DIR": str(scratch), "ZIG_LOCAL_CACHE_DIR": str(scratch)},
+        )
         for name in CXX_LIBRARIES:
             shutil.copyfile(next(scratch.rglob(name)), folder / name)
             run(llvm_bin() / "llvm-strip", "-S", folder / name)  # their DWARF has absolute paths
@@ -60,26 +77,51 @@ def libraries(job: Job, arch: str, *, cxx: bool) -> list[Path]:
 def target(job: Job, arch: str, *, cxx: bool) -> Target:
     zig = zig_folder(job.cache) / "lib"
     c_flags = [
-        "-nostdinc", "-isystem", f"{resource_dir()}/include", "-isystem", f"{zig}/libc/include/any-darwin-any",
-        f"-ffile-prefix-map={zig}=sdk/zig"]
+        "-nostdinc",
+        "-isystem",
+        f"{resource_dir()}/include",
+        "-isystem",
+        f"{zig}/libc/include/any-darwin-any",
+        f"-ffile-prefix-map={zig}=sdk/zig",
+    ]
     cxx_flags = [
-        "-nostdinc++", "-isystem", f"{zig}/libcxx/include", "-isystem", f"{zig}/libcxxabi/include",
-        *LIBCXX_DEFINES, *c_flags]
+        "-nostdinc++",
+        "-isystem",
+        f"{zig}/libcxx/include",
+        "-isystem",
+        f"{zig}/libcxxabi/include",
+        *LIBCXX_DEFINES,
+        *c_flags,
+    ]
     search = sorted({f"-L{library.parent}" for library in libraries(job, arch, cxx=cxx)})
-    return Target(f"{arch}-apple-macos13", ".o", debug=["-g"], c_flags=c_flags, cxx_flags=cxx_flags, cmake={
-        "CMAKE_SYSTEM_NAME": "Darwin",
-        "CMAKE_SYSTEM_VERSION": "22",
-        "CMAKE_SYSTEM_PROCESSOR": arch,
-        "CMAKE_OSX_SYSROOT": "",
-        "CMAKE_INSTALL_NAME_TOOL": llvm_bin() / "llvm-install-name-tool",
-        "CMAKE_LIBTOOL": llvm_bin() / "llvm-libtool-darwin",
-        "CMAKE_EXE_LINKER_FLAGS": shlex.join(["-fuse-ld=lld", *search, "-lc++abi"]),
-        "LLVM_HOST_TRIPLE": f"{arch}-apple-darwin22",
-    })
+    return Target(
+        f"{arch}-apple-macos13",
+        ".o",
+        debug=["-g"],
+        c_flags=c_flags,
+        cxx_flags=cxx_flags,
+        cmake={
+            "CMAKE_SYSTEM_NAME": "Darwin",
+            "CMAKE_SYSTEM_VERSION": "22",
+            "CMAKE_SYSTEM_PROCESSOR": arch,
+            "CMAKE_OSX_SYSROOT": "",
+            "CMAKE_INSTALL_NAME_TOOL": llvm_bin() / "llvm-install-name-tool",
+            "CMAKE_LIBTOOL": llvm_bin() / "llvm-libtool-darwin",
+            "CMAKE_EXE_LINKER_FLAGS": shlex.join(["-fuse-ld=lld", *search, "-lc++abi"]),
+            "LLVM_HOST_TRIPLE": f"{arch}-apple-darwin22",
+        },
+    )
 
 
 def add_link_rsp(job: Job, arch: str, *, cxx: bool) -> None:
     """Write the arguments for ld64.lld, less the output, and copy the libraries to lib/."""
-    write_lines(job.corpus / "link.rsp", [
-        f"-arch {arch}", "-platform_version macos 13.0 13.0", "-oso_prefix .", *list_objects(job.corpus),
-        *(add_library(job, library) for library in libraries(job, arch, cxx=cxx))])
+    write_lines(
+        job.corpus / "link.rsp",
+        [
+            f"-arch {arch}",
+            "-platform_version macos 13.0 13.0",
+            "-oso_prefix .",
+            *list_objects(job.corpus),
+            *(add_library(job, library) for library in libraries(job, arch, cxx=cxx)),
+        ],
+    )

@@ -69,7 +69,10 @@ EDITS = {
     "b": Edit(
         "new struct ModuleWriteStats and new function collectModuleWriteStats, called from WriteBitcodeToFile",
         "llvm/lib/Bitcode/Writer/BitcodeWriter.cpp",
-        [Insertion(["BitcodeWriter::writeIndex(", "\n}"], NEW_FUNCTION), Insertion(["::WriteBitcodeToFile(", "{"], NEW_CALL)],
+        [
+            Insertion(["BitcodeWriter::writeIndex(", "\n}"], NEW_FUNCTION),
+            Insertion(["::WriteBitcodeToFile(", "{"], NEW_CALL),
+        ],
     ),
     "c": Edit(
         "field UseCount added to struct TypeTestResolution",

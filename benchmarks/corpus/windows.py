@@ -20,20 +20,42 @@ def target() -> Target:
     install("g++-mingw-w64-x86-64-posix", "mingw-w64-x86-64-dev", "wine", "wine64")  # wine is for check.sh
     gcc = Path(run(f"{TRIPLE}-g++-posix", "-print-libgcc-file-name").strip()).parent
     flags = [f"-ffile-prefix-map={gcc}=sdk/gcc", f"-ffile-prefix-map=/usr/{TRIPLE}=sdk/mingw"]
-    return Target(TRIPLE, ".obj", debug=["-g", "-gcodeview"], c_flags=flags, cxx_flags=flags, cmake={
-        "CMAKE_SYSTEM_NAME": "Windows",
-        "CMAKE_SYSTEM_PROCESSOR": "x86_64",
-        "CMAKE_RC_COMPILER": llvm_bin() / "llvm-windres",
-        "CMAKE_EXE_LINKER_FLAGS": "-fuse-ld=lld -static -pthread",
-        "LLVM_HOST_TRIPLE": "x86_64-w64-windows-gnu",
-    })
+    return Target(
+        TRIPLE,
+        ".obj",
+        debug=["-g", "-gcodeview"],
+        c_flags=flags,
+        cxx_flags=flags,
+        cmake={
+            "CMAKE_SYSTEM_NAME": "Windows",
+            "CMAKE_SYSTEM_PROCESSOR": "x86_64",
+            "CMAKE_RC_COMPILER": llvm_bin() / "llvm-windres",
+            "CMAKE_EXE_LINKER_FLAGS": "-fuse-ld=lld -static -pthread",
+            "LLVM_HOST_TRIPLE": "x86_64-w64-windows-gnu",
+        },
+    )
 
 
 def add_link_rsp(job: Job, compiler: Sequence[str], flags: Sequence[str] = ()) -> None:
     """Write what this compiler would pass to lld-link, less the outputs, and copy the libraries to lib/."""
-    printed = run(*compiler, "-fuse-ld=lld", "-static", *list_objects(job.corpus), *flags,
-                  "-o", "x.exe", "-Wl,--pdb=x.pdb", "-Wl,-###", cwd=job.corpus)
+    printed = run(
+        *compiler,
+        "-fuse-ld=lld",
+        "-static",
+        *list_objects(job.corpus),
+        *flags,
+        "-o",
+        "x.exe",
+        "-Wl,--pdb=x.pdb",
+        "-Wl,-###",
+        cwd=job.corpus,
+    )
     _, *arguments = shlex.split(printed.splitlines()[-1])
-    write_lines(job.corpus / "link.rsp", (
-        add_library(job, Path(argument)) if argument.startswith("/") else argument
-        for argument in arguments if not argument.startswith(("-out:", "-pdb:", "-libpath:"))))
+    write_lines(
+        job.corpus / "link.rsp",
+        (
+            add_library(job, Path(argument)) if argument.startswith("/") else argument
+            for argument in arguments
+            if not argument.startswith(("-out:", "-pdb:", "-libpath:"))
+        ),
+    )

@@ -76,7 +76,9 @@ def run(arguments: list[str], reporter: Reporter) -> LinkResult | None:
     if arguments[:2] == ["-flavor", "link"]:  # rustc says this to anything that it takes for lld
         arguments = arguments[2:]
     split = split_gnu if "--rsp-quoting=posix" in arguments else split_windows
-    arguments = [word for word in expand_response_files(arguments, split) if word and not word.startswith("--rsp-quoting=")]
+    arguments = [
+        word for word in expand_response_files(arguments, split) if word and not word.startswith("--rsp-quoting=")
+    ]
     if any(word == "--help" or split_flag(word)[0] in ("?", "help") for word in arguments):
         print(HELP)
         return None

@@ -107,7 +107,16 @@ SWITCHES_WITHOUT_EFFECT = {
     *("no-allow-multiple-definition", "allow-shlib-undefined", "Bsymbolic", "Bsymbolic-functions", "nostdlib"),
     *("enable-long-section-names", "warn-common", "export-dynamic", "g", "color-diagnostics", "no-color-diagnostics"),
 }
-VALUES_WITHOUT_EFFECT = {"O", "plugin", "plugin-opt", "rpath", "rpath-link", "mllvm", "thinlto-cache-dir", "thinlto-jobs"}
+VALUES_WITHOUT_EFFECT = {
+    "O",
+    "plugin",
+    "plugin-opt",
+    "rpath",
+    "rpath-link",
+    "mllvm",
+    "thinlto-cache-dir",
+    "thinlto-jobs",
+}
 UNSUPPORTED = {
     *("delayload", "dependent-load-flag", "dll-search-prefix", "exclude-libs", "functionpadmin", "guard-cf"),
     *("guard-longjmp", "reproduce", "undefined-glob", "wrap", "r", "relocatable", "T", "script", "defsym"),

@@ -24,7 +24,8 @@ class Reporter:
 
     def run_and_exit(self, command: Callable[[], object]) -> NoReturn:
         """The process ends without freeing what the command returns: the system does that much faster."""
-        status, errors = 1, ()
+        status = 1
+        errors: tuple[str, ...] = ()
         try:
             _result = command()
             status = 0

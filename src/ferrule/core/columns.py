@@ -4,6 +4,8 @@ Every index is checked, and so is every value that is stored in a narrow column.
 different rows at once, but a column must not grow while another thread uses it.
 """
 
+from __future__ import annotations
+
 import cython
 from cython.cimports.cpython.buffer import PyBuffer_FillInfo
 from cython.cimports.ferrule.core.intrinsics import unlikely

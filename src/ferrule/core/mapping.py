@@ -1,6 +1,6 @@
 """Maps of memory: the part of `host` that has to be compiled.
 
-Python's mmap will not do for input files, for two reasons. It keeps a descriptor open for each map. And if a mapped file is cut
+Python's mmap will not do for input files. It keeps a descriptor open for each map. And if a mapped file is cut
 short, the next read past its new end raises SIGBUS, which kills the process.
 
 So a handler for that signal puts a page of zeros in place of the lost one. The readers treat those like any other
@@ -16,6 +16,7 @@ from cython.cimports.cpython.buffer import PyBuffer_FillInfo
 from cython.cimports.libc.errno import errno
 from cython.cimports.libc.signal import SIGBUS
 from cython.cimports.libc.stdint import int64_t
+from cython.cimports.libc.stdlib import calloc
 from cython.cimports.posix.mman import (
     MADV_DONTNEED,
     MAP_ANON,
@@ -36,8 +37,8 @@ MADV_POPULATE_WRITE = 23  # from Linux 5.14; an older one refuses it, which does
 
 is_linux = cython.declare(cython.bint, sys.platform == "linux")
 page_size = cython.declare(int64_t, os.sysconf("SC_PAGE_SIZE"))
-map_starts = cython.declare(int64_t[32768])
-map_ends = cython.declare(int64_t[32768])
+map_starts = cython.declare(cython.p_longlong, cython.cast(cython.p_longlong, calloc(MAX_MAPS, 8)))
+map_ends = cython.declare(cython.p_longlong, cython.cast(cython.p_longlong, calloc(MAX_MAPS, 8)))
 slots_used = cython.declare(int64_t, 0)
 first_free = cython.declare(int64_t, 0)  # no slot below this one is free
 other_handler = cython.declare(sigaction_t)
@@ -47,7 +48,7 @@ other_handler = cython.declare(sigaction_t)
 @cython.nogil
 @cython.exceptval(check=False)
 def on_bus_error(signal: cython.int, cause: cython.p_void, context: cython.p_void) -> None:
-    address = cython.cast(int64_t, cython.cast(cython.pointer[siginfo_t], cause).si_addr)
+    address = cython.cast(int64_t, cython.cast(cython.pointer[siginfo_t], cause)[0].si_addr)
     for slot in range(slots_used):
         if map_starts[slot] <= address < map_ends[slot]:
             # Zero all the rest at once, since a map for each page could exhaust the process's maps.
@@ -71,6 +72,8 @@ def handle_bus_errors() -> None:
 @cython.cfunc
 def take_slot() -> int64_t:
     global first_free, slots_used
+    if not map_starts or not map_ends:
+        raise MemoryError
     if slots_used == 0:
         handle_bus_errors()
     while first_free < slots_used and map_ends[first_free]:

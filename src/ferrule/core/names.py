@@ -43,7 +43,9 @@ def nearest_name(wanted: bytes, defined: list[bytes]) -> bytes | None:
         return None
     # One slip leaves either the first or the last half of a name as it was.
     head, tail = wanted[: (len(wanted) - 1) // 2], wanted[len(wanted) // 2 + 1 :]
-    near = [name for name in defined if abs(len(name) - len(wanted)) < 2 and (name.startswith(head) or name.endswith(tail))]
+    near = [
+        name for name in defined if abs(len(name) - len(wanted)) < 2 and (name.startswith(head) or name.endswith(tail))
+    ]
     cutoff = max(1 - 2.01 / len(wanted), 0.75) if wanted else 1
     matches = difflib.get_close_matches(wanted, near, n=1, cutoff=cutoff)
     return matches[0] if matches else None

@@ -27,7 +27,9 @@ class OutputFile:
             self.is_device = is_device(path)
             folder = os.environ.get("TMPDIR", "/tmp") if self.is_device else os.path.dirname(path)
             self.temporary = os.path.join(folder, f".ferrule-{os.urandom(8).hex()}.tmp")
-            self.descriptor = os.open(self.temporary, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o777 if executable else 0o666)
+            self.descriptor = os.open(
+                self.temporary, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o777 if executable else 0o666
+            )
         except OSError as error:
             raise file_error("write", path, error) from error
 

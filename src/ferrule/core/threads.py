@@ -57,7 +57,9 @@ class Workers:
         """Run a task beside the body of a `with` block. With one thread, it runs after the body."""
         return Helper(task, threaded=self.count > 1)
 
-    def pipeline(self, items: Sequence[Item], make_stages: Callable[[], Stages[Item]], *, worthwhile: bool = True) -> None:
+    def pipeline(
+        self, items: Sequence[Item], make_stages: Callable[[], Stages[Item]], *, worthwhile: bool = True
+    ) -> None:
         """Take each item through `prepare`, `commit` and `finish`, while its bytes are still in the cache."""
         if items and (self.count == 1 or not worthwhile):
             stages = make_stages()

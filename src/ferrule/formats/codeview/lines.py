@@ -1,10 +1,12 @@
 """The subsections that tie code to source files.
 
-    DEBUG_S_STRINGTABLE   the names of the files
-    DEBUG_S_FILECHKSMS    for each file: its name's offset, and a checksum. A file's id is the offset of its entry.
-    DEBUG_S_LINES         a range of code, then a block for each file, of (code offset, line number) pairs
-    DEBUG_S_INLINEELINES  for each function that was inlined: its id, its file and its first line
+DEBUG_S_STRINGTABLE   the names of the files
+DEBUG_S_FILECHKSMS    for each file: its name's offset, and a checksum. A file's id is the offset of its entry.
+DEBUG_S_LINES         a range of code, then a block for each file, of (code offset, line number) pairs
+DEBUG_S_INLINEELINES  for each function that was inlined: its id, its file and its first line
 """
+
+from __future__ import annotations
 
 import cython
 from cython.cimports.libc.stdint import int64_t
@@ -77,7 +79,7 @@ class LineFinder:
         self.strings = self.checksums = memoryview(b"")
         self.found: tuple[int, int] | None = None  # file id and line
 
-    def search(self, data: memoryview, target_of: "Callable[[int], tuple[int, int] | None]") -> None:
+    def search(self, data: memoryview, target_of: Callable[[int], tuple[int, int] | None]) -> None:
         """Search one `.debug$S`. `target_of` gives the section and offset that a field's relocation refers to."""
         section = borrow(data)
         at: int64_t = SIGNATURE_SIZE

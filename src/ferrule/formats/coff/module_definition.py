@@ -143,7 +143,8 @@ def write_module_definition(exports: list[ExportRequest]) -> bytes:
         return b'"%s"' % name if text in KEYWORDS or re.search(r"[\s=,;]", text, re.ASCII) else name
 
     lines = [
-        b"    %s @%d%s%s\n" % (quoted(export.name), export.ordinal, b" NONAME" * export.no_name, b" DATA" * export.is_data)
+        b"    %s @%d%s%s\n"
+        % (quoted(export.name), export.ordinal, b" NONAME" * export.no_name, b" DATA" * export.is_data)
         for export in exports
     ]
     return b"".join([b"EXPORTS\n", *lines])

@@ -166,7 +166,9 @@ class LineUnit:
         return sum(operands) * self.instruction_size if opcode == DW_LNS_ADVANCE_PC else 0
 
 
-def find_line(table: bytes, line_strings: bytes, target_of: Targets, place: tuple[int, int]) -> tuple[bytes, int] | None:
+def find_line(
+    table: bytes, line_strings: bytes, target_of: Targets, place: tuple[int, int]
+) -> tuple[bytes, int] | None:
     """`target_of` gives the section and offset that a field's relocation refers to; `place` is such a pair."""
     cursor = Cursor(table)
     while cursor.at < len(table):

@@ -81,7 +81,7 @@ class DbiStream:
     file_names: bytes
 
     def __init__(self, stream: Stream, modules: list[Module]) -> None:
-        """All modules must be there, but need only their names. The caller then adds the contributions to the stream."""
+        """All modules must be there, with their names. The caller then adds the contributions to the stream."""
         self.stream = stream
         self.modules = modules
         self.ec_names = StringTable()

@@ -41,4 +41,10 @@ def name_table(named_streams: dict[bytes, int]) -> bytes:
     words = -(-capacity // 32)
     full = sum(1 << bucket for bucket in buckets).to_bytes(4 * words, "little")
     pairs = [number for _, key in sorted(buckets.items()) for number in (key, streams[key])]
-    return pack_numbers([len(names)]) + names + pack_numbers([len(buckets), capacity, words]) + full + pack_numbers([0, *pairs])
+    return (
+        pack_numbers([len(names)])
+        + names
+        + pack_numbers([len(buckets), capacity, words])
+        + full
+        + pack_numbers([0, *pairs])
+    )

@@ -87,7 +87,9 @@ class MsfWriter:
         return run
 
     def too_large(self) -> FerruleError:
-        return FerruleError(f"{self.file.path}: the PDB is too large for its pages; use /PDBPAGESIZE:{2 * self.page_size}")
+        return FerruleError(
+            f"{self.file.path}: the PDB is too large for its pages; use /PDBPAGESIZE:{2 * self.page_size}"
+        )
 
     def fill(self, space: Space, data: bytes | memoryview) -> None:
         view = memoryview(data)

@@ -1,9 +1,9 @@
 """The export table of an image.
 
-    directory      the DLL's name, the lowest ordinal, and where the three tables are
-    address table  an address for each ordinal; one that points into the export table is a forwarder's text
-    name table     the addresses of the names, sorted by name for the loader's binary search
-    ordinal table  for each name, its 16-bit index into the address table
+directory      the DLL's name, the lowest ordinal, and where the three tables are
+address table  an address for each ordinal; one that points into the export table is a forwarder's text
+name table     the addresses of the names, sorted by name for the loader's binary search
+ordinal table  for each name, its 16-bit index into the address table
 """
 
 from __future__ import annotations

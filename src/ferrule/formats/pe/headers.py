@@ -132,7 +132,9 @@ class ImageHeaders:
         )
         directories = (DATA_DIRECTORY.pack(*directory) for directory in self.directories)
         sections = (section.header() for section in self.sections)
-        return b"".join([dos_header, DOS_PROGRAM, SIGNATURE, file_header, self.optional_header(), *directories, *sections])
+        return b"".join(
+            [dos_header, DOS_PROGRAM, SIGNATURE, file_header, self.optional_header(), *directories, *sections]
+        )
 
     def optional_header(self) -> bytes:
         code = [section for section in self.sections if section.characteristics & IMAGE_SCN_CNT_CODE]
@@ -165,4 +167,6 @@ class ImageHeaders:
 
 
 def headers_size(section_count: int) -> int:
-    return DOS_STUB_SIZE + len(SIGNATURE) + FILE_HEADER.size + OPTIONAL_HEADER_SIZE + section_count * SECTION_HEADER.size
+    return (
+        DOS_STUB_SIZE + len(SIGNATURE) + FILE_HEADER.size + OPTIONAL_HEADER_SIZE + section_count * SECTION_HEADER.size
+    )

@@ -1,4 +1,4 @@
-"""MinGW's rule that a DLL which marks nothing for export exports everything, less the runtime that it was linked with."""
+"""MinGW's rule that a DLL which marks nothing for export exports everything, less the runtime linked into it."""
 
 from __future__ import annotations
 

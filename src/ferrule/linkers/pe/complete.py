@@ -129,7 +129,9 @@ def require_function(link: Link, name: bytes, reason: str) -> int:
     """People write a C++ function's plain name in /ENTRY and in .def files."""
     symbols = link.symbols
     known = symbols.find(name)
-    is_missing = not known or (symbols.kind[known] == UNDEFINED and not symbols.flags[known] and not symbols.alias[known])
+    is_missing = not known or (
+        symbols.kind[known] == UNDEFINED and not symbols.flags[known] and not symbols.alias[known]
+    )
     symbol = link.require(name, reason)
     if is_missing and not name.startswith(b"?") and (mangled := find_function(link, name)):
         symbols.refer_to(mangled)
@@ -197,6 +199,8 @@ def import_locally(link: Link, slot: int, target: int) -> None:
     arch = link.architecture
     pointer = [(0, arch.pointer_relocation, target)]
     size = arch.pointer_size
-    link.define(slot, link.add_section(b".rdata", bytes(size), pointer, alignment=size, placement=LAST, strippable=True))
+    link.define(
+        slot, link.add_section(b".rdata", bytes(size), pointer, alignment=size, placement=LAST, strippable=True)
+    )
     name, file = link.display(link.symbols.name[target]), link.objects[link.symbols.file[target]]
     link.warn(f"{name} is declared dllimport, but {file} defines it [LNK4217]", LOCALLY_IMPORTED_WARNING)

@@ -59,7 +59,7 @@ def recorded_pdb_path(link: Link) -> str:
     options = link.options
     path = options.pdb_path or ""
     if options.pdb_alternate_path is None:
-        return absolute_path(path, options.pdb_source_path)
+        return absolute_path(path, None)
     variables = {"_pdb": os.path.basename(path), "_ext": os.path.splitext(link.output_path)[1].lstrip(".")}
     parts = options.pdb_alternate_path.split("%")
     for position in range(1, len(parts), 2):
@@ -79,4 +79,4 @@ def absolute_path(path: str, base: str | None) -> str:
     import posixpath
 
     style = posixpath if base.startswith("/") else ntpath
-    return style.normpath(style.join(base, path))
+    return str(style.normpath(style.join(base, path)))

@@ -27,7 +27,9 @@ def choose_exports(link: Link) -> list[ExportRequest]:
     for request in requests:
         first = by_name.setdefault(request.name, request)
         if first.origin == request.origin and first.meaning() != request.meaning():
-            link.warn(f"{request.origin}: {printable(request.name)} is exported twice, in different ways; the first counts")
+            link.warn(
+                f"{request.origin}: {printable(request.name)} is exported twice, in different ways; the first counts"
+            )
     exports = sorted((export.copy() for export in by_name.values()), key=lambda export: export.exported_name)
     assign_ordinals(exports)
     return exports
@@ -37,11 +39,15 @@ def assign_ordinals(exports: list[ExportRequest]) -> None:
     taken: dict[int, ExportRequest] = {}
     for export in exports:
         if export.ordinal and (other := taken.setdefault(export.ordinal, export)) is not export:
-            raise FerruleError(f"{printable(other.name)} and {printable(export.name)} both have ordinal {export.ordinal}")
+            raise FerruleError(
+                f"{printable(other.name)} and {printable(export.name)} both have ordinal {export.ordinal}"
+            )
     if len(exports) > MAX_ORDINAL:
         raise too_many(exports)
     after_highest = max(taken, default=0) + 1
-    ordinals = (*range(after_highest, MAX_ORDINAL + 1), *range(1, after_highest)) if taken else range(1, MAX_ORDINAL + 1)
+    ordinals = (
+        (*range(after_highest, MAX_ORDINAL + 1), *range(1, after_highest)) if taken else range(1, MAX_ORDINAL + 1)
+    )
     free = (ordinal for ordinal in ordinals if ordinal not in taken)
     for export in exports:
         export.ordinal = export.ordinal or next(free)
@@ -97,7 +103,9 @@ def short_import(link: Link, export: ExportRequest, dll: bytes) -> ShortImport:
     if export.symbol == name and (mangled := link.symbols.name[link.symbols.alias[link.symbols.find(name)]]):
         name = mangled if mangled.startswith(b"?" + name + b"@@") else name  # what C++ callers will refer to
     exported_name = b"" if export.no_name else export.exported_name
-    return ShortImport(link.architecture.machine, name, dll, kind, exported_name, export.ordinal * export.has_fixed_ordinal)
+    return ShortImport(
+        link.architecture.machine, name, dll, kind, exported_name, export.ordinal * export.has_fixed_ordinal
+    )
 
 
 def holds(path: str, data: bytes) -> bool:

@@ -55,7 +55,17 @@ PATHS = {
 # These change nothing that ferrule writes: they tune another linker's speed, messages or code generation.
 WITHOUT_EFFECT = {
     *("cgthreads", "color-diagnostics", "debugtype", "disallowlib", "editandcontinue", "emitpogophaseinfo"),
-    *("errorreport", "fastfail", "fat-lto-objects", "guardsym", "idlout", "ignoreidl", "ilk", "kill-at", "lldignoreenv"),
+    *(
+        "errorreport",
+        "fastfail",
+        "fat-lto-objects",
+        "guardsym",
+        "idlout",
+        "ignoreidl",
+        "ilk",
+        "kill-at",
+        "lldignoreenv",
+    ),
     *("lldltocache", "lldltocachepolicy", "ltcg", "ltcgout", "maxilksize", "mllvm", "no-color-diagnostics"),
     *("noexp", "nocoffgrpinfo", "nologo", "pdbcompress", "rsp-quoting", "safeseh", "stdcall-fixup", "throwingnew"),
     *("tlbid", "tlbout", "winmdfile", "call-graph-profile-sort", "prefetch-inputs"),
@@ -171,7 +181,9 @@ class FlagReader:
 
         methods = (method.removeprefix("on_").replace("_", "-") for method in dir(self) if method.startswith("on_"))
         known = [*methods, *SWITCHES, *DLL_CHARACTERISTICS, *INVERTED_DLL_CHARACTERISTICS, *PATHS, *WITHOUT_EFFECT]
-        return "".join(f"; did you mean /{match}?" for match in difflib.get_close_matches(name, known, n=1, cutoff=0.75))
+        return "".join(
+            f"; did you mean /{match}?" for match in difflib.get_close_matches(name, known, n=1, cutoff=0.75)
+        )
 
     # Inputs
 
@@ -258,7 +270,9 @@ class FlagReader:
                 self.options.strip_unreferenced = setting == "ref"
             elif setting in ("icf", "safeicf", "noicf"):
                 self.options.fold = {"icf": FOLD_ALL, "safeicf": FOLD_SAFE, "noicf": FOLD_NOTHING}[setting]
-            elif setting not in ("lbr", "nolbr", "nolldtailmerge") and not setting.startswith(("lldlto", "lto", "nolto")):
+            elif setting not in ("lbr", "nolbr", "nolldtailmerge") and not setting.startswith(
+                ("lldlto", "lto", "nolto")
+            ):
                 raise ValueError(f"{word} is not supported")
 
     def on_merge(self, value: str | None) -> None:

@@ -141,7 +141,10 @@ class Folder:
     def may_fold(self, section: int64_t) -> cython.bint:
         if not self.sections.is_in_image(section) or self.is_pinned.get(section):
             return False
-        if self.sections.characteristics.get(section) & (IMAGE_SCN_LNK_COMDAT | IMAGE_SCN_MEM_WRITE) != IMAGE_SCN_LNK_COMDAT:
+        if (
+            self.sections.characteristics.get(section) & (IMAGE_SCN_LNK_COMDAT | IMAGE_SCN_MEM_WRITE)
+            != IMAGE_SCN_LNK_COMDAT
+        ):
             return False
         role = self.sections.role.get(section)
         if role != CONTENT:

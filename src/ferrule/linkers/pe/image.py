@@ -40,7 +40,9 @@ DIRECTORY_GROUPS = {
 
 
 class Image:
-    def __init__(self, link: Link, layout: Layout, data: Buffer, debug_directory: DebugDirectory, file: OutputFile) -> None:
+    def __init__(
+        self, link: Link, layout: Layout, data: Buffer, debug_directory: DebugDirectory, file: OutputFile
+    ) -> None:
         self.link = link
         self.layout = layout
         self.data = data
@@ -161,7 +163,7 @@ def write_image(image: Image) -> None:
     options = image.link.options
     headers = image.headers.pack()
     image.data.view()[: len(headers)] = headers
-    parts = [image.data.view(), *map(memoryview, image.trailer)]
+    parts = [image.data.view(), *image.trailer]
     image.file.grow(sum(map(len, parts)))
     offset = 0
     for piece in (part[start : start + PIECE_SIZE] for part in parts for start in range(0, len(part), PIECE_SIZE)):
@@ -181,5 +183,7 @@ def sign_image(image: Image, pdb_guid: bytes | None) -> None:
     else:
         image.headers.time_stamp = int(time.time()) & MAX_U32 if options.time_stamp is None else options.time_stamp
     image.file.write_at(0, image.headers.pack())
-    for offset, data in image.debug_directory.contents(image.link, image.layout, image.headers.time_stamp, pdb_guid or digest):
+    for offset, data in image.debug_directory.contents(
+        image.link, image.layout, image.headers.time_stamp, pdb_guid or digest
+    ):
         image.file.write_at(offset, data)

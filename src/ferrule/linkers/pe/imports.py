@@ -52,7 +52,9 @@ def define(link: Link, item: Import, name: bytes, section: int, flags: int) -> N
             item.symbols.append(symbol)
     elif not symbols.flags[symbol] & IS_IMPORT:  # of two libraries that offer one import, the first wins
         places = f"\n>>> defined in {link.objects[symbols.file[symbol]]}\n>>> imported by {item.source}"
-        link.diagnostics.report(f"duplicate symbol: {link.display(name)}{places}", tolerated=link.options.allow_duplicates)
+        link.diagnostics.report(
+            f"duplicate symbol: {link.display(name)}{places}", tolerated=link.options.allow_duplicates
+        )
 
 
 def imports_by_dll(link: Link) -> list[list[Import]]:
@@ -92,7 +94,11 @@ def add_dll(link: Link, items: list[Import]) -> None:
     lookup = link.add_section(tables.LOOKUP_SECTION, bytes(slots), to_hints, alignment=size)
     addresses = link.add_section(tables.ADDRESS_SECTION, bytes(slots), to_hints, alignment=size)
     name = link.add_section(tables.DLL_NAME_SECTION, items[0].entry.dll + b"\0")
-    parts = {tables.DESCRIPTOR_LOOKUP_TABLE: lookup, tables.DESCRIPTOR_NAME: name, tables.DESCRIPTOR_ADDRESS_TABLE: addresses}
+    parts = {
+        tables.DESCRIPTOR_LOOKUP_TABLE: lookup,
+        tables.DESCRIPTOR_NAME: name,
+        tables.DESCRIPTOR_ADDRESS_TABLE: addresses,
+    }
     to_parts = [(field, rva, link.label(section)) for field, section in parts.items()]
     link.add_section(tables.DIRECTORY_SECTION, bytes(tables.DESCRIPTOR_SIZE), to_parts, alignment=4)
 

@@ -30,7 +30,7 @@ class InputObject:
     first_section: int64_t
     end_section: int64_t
     symbol_ids: Column32  # by symbol index; 0 for a local symbol
-    named_comdats: Column32  # its COMDAT sections that have a leader, in the order of those symbols
+    comdats: Column32  # its COMDAT sections, in the order in which they are laid out
     sections: Sections
     symbols: Symbols
     is_synthetic: cython.bint
@@ -38,7 +38,9 @@ class InputObject:
     types_offset: int64_t  # of its CodeView type records, in the file
     types_size: int64_t
 
-    def __init__(self, source: Source, coff: CoffObject, first_section: int, sections: Sections, symbols: Symbols) -> None:
+    def __init__(
+        self, source: Source, coff: CoffObject, first_section: int, sections: Sections, symbols: Symbols
+    ) -> None:
         self.source = source
         self.coff = coff
         self.sections = sections
@@ -47,14 +49,18 @@ class InputObject:
         self.first_section = first_section
         self.end_section = first_section + coff.section_count
         self.symbol_ids = Column32(symbols.kind.arena, coff.symbol_count)
-        self.named_comdats = Column32(symbols.kind.arena)
+        self.comdats = Column32(symbols.kind.arena)
         sections.file_data.append(coff.data)
 
     def __str__(self) -> str:
         return str(self.source)
 
     def sections_in_role(self, role: int64_t) -> list[int]:
-        return [section for section in range(self.first_section, self.end_section) if self.sections.role.get(section) == role]
+        return [
+            section
+            for section in range(self.first_section, self.end_section)
+            if self.sections.role.get(section) == role
+        ]
 
     def section_name(self, section: int) -> bytes:
         return self.coff.section_name(section - self.first_section + 1)
@@ -122,7 +128,9 @@ class SyntheticObject(InputObject):
     def section_name(self, section: int) -> bytes:
         return b"<linker>"
 
-    def add_section(self, group: Group, characteristics: int, data: bytes | int, relocations: list[tuple[int, int, int]]) -> int:
+    def add_section(
+        self, group: Group, characteristics: int, data: bytes | int, relocations: list[tuple[int, int, int]]
+    ) -> int:
         """`data` may be a count of zeros. A relocation is an offset, a type and a symbol id."""
         sections = self.sections
         section: int64_t = sections.add(1)

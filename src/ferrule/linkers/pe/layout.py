@@ -93,12 +93,14 @@ def arrange_sections(link: Link) -> Layout:
     layout = Layout(link, merged(link, sorted(outputs.values(), key=rank)))
     order_members(link, layout, counts)
     for output in layout.all_outputs:
-        output.characteristics = with_attributes(output.characteristics, link.options.section_attributes.get(output.name, ""))
+        output.characteristics = with_attributes(
+            output.characteristics, link.options.section_attributes.get(output.name, "")
+        )
     return layout
 
 
 def rank(output: OutputSection) -> int:
-    """What is not loaded comes last, so that stripping it leaves no hole. Resources may grow, so they are next to it."""
+    """What is not loaded comes last, so that stripping it leaves no hole. Before it come resources, which may grow."""
     if output.characteristics & coff.IMAGE_SCN_MEM_DISCARDABLE:
         return 3 if output.name.startswith(b".debug_") else 2
     return 1 if output.name == b".rsrc" else 0
@@ -145,7 +147,7 @@ def order_members(link: Link, layout: Layout, counts: list[int]) -> None:
     for group in layout.groups():
         start = starts[group.number] = layout.order.add_zeros(counts[group.number])
         group.members = range(start, len(layout.order))
-    placement.distribute(link.objects, starts, layout.order)
+    placement.distribute(link.objects_in_order(), starts, layout.order)
 
     def library_and_member(section: int) -> tuple[bool, str, str]:
         file = link.objects[link.sections.file[section]]
@@ -171,14 +173,18 @@ def assign_addresses(link: Link, layout: Layout, leaders: Column32 | None) -> No
             add_base_relocations(link, layout, output)
         place_output(link, layout, output)
     if len(layout.outputs) > MAX_SECTIONS:
-        raise FerruleError(f"the image would have {len(layout.outputs):,} sections, and can have at most {MAX_SECTIONS:,}")
+        raise FerruleError(
+            f"the image would have {len(layout.outputs):,} sections, and can have at most {MAX_SECTIONS:,}"
+        )
     if leaders is not None:
         placement.share_addresses(link.sections, leaders)
 
 
 def add_base_relocations(link: Link, layout: Layout, output: OutputSection) -> None:
     """All that is loaded has its address by now."""
-    section = link.add_section(BASE_RELOCATIONS, find_base_relocations(link), characteristics=BASE_RELOCATION_FLAGS, placement=LAST)
+    section = link.add_section(
+        BASE_RELOCATIONS, find_base_relocations(link), characteristics=BASE_RELOCATION_FLAGS, placement=LAST
+    )
     group = link.groups.all[link.sections.group[section]]
     position = layout.order.add_zeros(1)
     layout.order[position] = section

@@ -1,5 +1,7 @@
 """A list of the symbols in the image, local ones included, for its COFF symbol table and for map files."""
 
+from __future__ import annotations
+
 import cython
 from cython.cimports.libc.stdint import int64_t
 
@@ -13,7 +15,14 @@ from ferrule.formats.coff.constants import (
     IMAGE_SYM_CLASS_EXTERNAL,
     IMAGE_SYM_CLASS_STATIC,
 )
-from ferrule.formats.coff.object import append_symbol, aux_count, defines_section, storage_class, symbol_type, symbol_value
+from ferrule.formats.coff.object import (
+    append_symbol,
+    aux_count,
+    defines_section,
+    storage_class,
+    symbol_type,
+    symbol_value,
+)
 from ferrule.linkers.pe.input_object import InputObject, own_section
 from ferrule.linkers.pe.sections import ABSOLUTE_SECTION, FIRST_SECTION, Sections
 from ferrule.linkers.pe.state import Link
@@ -78,7 +87,11 @@ class Listing:
         if self.is_listed.get(symbol):
             return
         self.is_listed.set(symbol, 1)
-        name, section, flags = self.symbols.name.get(symbol), self.symbols.section.get(symbol), self.symbols.flags.get(symbol)
+        name, section, flags = (
+            self.symbols.name.get(symbol),
+            self.symbols.section.get(symbol),
+            self.symbols.flags.get(symbol),
+        )
         # An automatically imported variable is not at its symbol's address, and a debugger would show the wrong bytes.
         if name.size and self.symbols.kind.get(symbol) == DEFINED and not flags & IS_AUTO_IMPORTED:
             if self.sections.has_address(section):
@@ -101,7 +114,7 @@ class Listing:
         self.symbol.append(symbol)
         self.is_function.append(is_function)
 
-    def write_symbol_table(self, outputs: "Sequence[ImageSection]", table: Buffer, strings: Buffer) -> int:
+    def write_symbol_table(self, outputs: Sequence[ImageSection], table: Buffer, strings: Buffer) -> int:
         """Return the count of symbols."""
         starts = Column32(table.arena, 1)
         starts.extend([output.rva for output in outputs])

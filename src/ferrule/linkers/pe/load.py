@@ -99,7 +99,9 @@ class Loader:
         if key in self.seen_library_names or not options.use_default_libraries:
             return
         self.seen_library_names.add(key)
-        if os.path.basename(key) in (os.path.basename(library_file_name(n)).lower() for n in options.excluded_libraries):
+        if os.path.basename(key) in (
+            os.path.basename(library_file_name(n)).lower() for n in options.excluded_libraries
+        ):
             return
         if path := self.search.find_library(name, mingw=options.mingw):
             self.enqueue(path)
@@ -174,11 +176,15 @@ class Loader:
             name = MACHINE_NAMES.get(machine, f"machine {machine:#x}")
             raise FerruleError(f"{origin}: cannot link for {name}; only x64 is supported")
 
-    def register(self, inputs: list[Library | Import | tuple[Source, CoffObject]]) -> list[Library | Import | InputObject]:
+    def register(
+        self, inputs: list[Library | Import | tuple[Source, CoffObject]]
+    ) -> list[Library | Import | InputObject]:
         """Give the objects and imports their sections, because that table cannot grow while threads fill it."""
         link = self.link
         section, count = len(link.sections), sum(item[1].section_count for item in inputs if isinstance(item, tuple))
-        link.workers.for_each(link.sections.columns(), lambda column: column.add_zeros(count), worthwhile=count > MANY_SECTIONS)
+        link.workers.for_each(
+            link.sections.columns(), lambda column: column.add_zeros(count), worthwhile=count > MANY_SECTIONS
+        )
         registered: list[Library | Import | InputObject] = []
         for item in inputs:
             if isinstance(item, tuple):

@@ -112,7 +112,9 @@ def section_map(link: Link, layout: Layout, listing: Listing) -> list[bytes]:
         rows_by_section.setdefault(listing.section[row], []).append(row)
     lines = [b"Address  Size     Align Out     In      Symbol"]
     for output in layout.outputs:
-        lines.append(b"%08x %08x %5d %s" % (output.rva, output.virtual_size, link.options.section_alignment, output.name))
+        lines.append(
+            b"%08x %08x %5d %s" % (output.rva, output.virtual_size, link.options.section_alignment, output.name)
+        )
         for section in (layout.order[position] for group in output.groups for position in group.members):
             file, rva = link.objects[sections.file[section]], sections.rva[section]
             name = link.groups.all[sections.group[section]].name if file.is_synthetic else file.section_name(section)

@@ -74,7 +74,9 @@ def build_runtime_tables(link: Link) -> None:
     if link.options.mingw:
         size = link.architecture.pointer_size
         for name, symbol in LISTS.items():
-            head = link.add_section(name, b"\xff" * size, characteristics=WRITABLE_DATA, alignment=size, placement=FIRST)
+            head = link.add_section(
+                name, b"\xff" * size, characteristics=WRITABLE_DATA, alignment=size, placement=FIRST
+            )
             link.add_section(name, bytes(size), characteristics=WRITABLE_DATA, alignment=size, placement=LAST)
             link.define(link.symbols.named(symbol), head)
         for symbol, (name, characteristics, placement) in BOUNDS.items():
@@ -91,7 +93,10 @@ def build_pseudo_relocations(link: Link) -> None:
         bits = FIELD_BITS.get(link.architecture.relocations.get(kind, (0, 0))[0])
         if not bits or not link.options.pseudo_relocations or not link.symbols.find_defined(RELOCATOR):
             link.diagnostics.errors.append(cannot_import(link, symbol, section, bits))
-        relocations += [(len(table), rva, symbol), (len(table) + PSEUDO_RELOCATION_FIELD, rva, link.label(section, offset))]
+        relocations += [
+            (len(table), rva, symbol),
+            (len(table) + PSEUDO_RELOCATION_FIELD, rva, link.label(section, offset)),
+        ]
         table += PSEUDO_RELOCATION.pack(0, 0, bits or 0)
     link.diagnostics.checkpoint()
     if link.options.pseudo_relocations:

@@ -123,5 +123,7 @@ class Options:
     def copy(self) -> Options:
         """The objects' directives change options, which the caller should not see."""
         twin = Options()
-        vars(twin).update({name: item.copy() if isinstance(item, list | dict) else item for name, item in vars(self).items()})
+        vars(twin).update(
+            {name: item.copy() if isinstance(item, list | dict) else item for name, item in vars(self).items()}
+        )
         return twin

@@ -37,11 +37,8 @@ def distribute_object(file: InputObject, next_positions: Column32, order: Column
     for section in range(file.first_section, file.end_section):
         if file.is_synthetic or not file.sections.characteristics.get(section) & IMAGE_SCN_LNK_COMDAT:
             append_to_group(file.sections, section, next_positions, order)
-    for position in range(file.named_comdats.size):
-        append_to_group(file.sections, file.named_comdats.get(position), next_positions, order)
-    for section in range(file.first_section, file.end_section):
-        if file.sections.parent.get(section):
-            append_to_group(file.sections, section, next_positions, order)
+    for position in range(file.comdats.size):
+        append_to_group(file.sections, file.comdats.get(position), next_positions, order)
 
 
 @cython.cfunc

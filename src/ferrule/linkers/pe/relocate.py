@@ -1,5 +1,7 @@
 """Applying relocations, and finding the ones that the loader must apply again if it moves the image."""
 
+from __future__ import annotations
+
 import cython
 from cython.cimports.libc.stdint import int64_t, uint64_t
 
@@ -28,6 +30,8 @@ from ferrule.linkers.pe.state import Link
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Sequence
+
     from ferrule.formats.pe.headers import ImageSection
 
 
@@ -67,7 +71,7 @@ class Relocator:
     output_rvas: Column32  # by section number, from 1
     mingw: cython.bint
 
-    def __init__(self, link: Link, outputs: "list[ImageSection]") -> None:
+    def __init__(self, link: Link, outputs: Sequence[ImageSection]) -> None:
         self.link = link
         self.sections = link.sections
         self.types = RelocationTypes(link)
@@ -102,7 +106,14 @@ class Relocator:
     @cython.inline
     @cython.nogil
     def apply(
-        self, file: InputObject, section: int64_t, record: Span, operation: int64_t, target: int64_t, out: Buffer, at: int64_t
+        self,
+        file: InputObject,
+        section: int64_t,
+        record: Span,
+        operation: int64_t,
+        target: int64_t,
+        out: Buffer,
+        at: int64_t,
     ) -> None:
         is_absolute: cython.bint = target == ABSOLUTE_SECTION
         if operation == SECTION_INDEX:  # the number after the last stands for absolute addresses
@@ -118,7 +129,11 @@ class Relocator:
         # of reach of a call, but a program tests for it before it makes that call.
         value = sign_extend(u32(out.span(), at), 32) + rva
         if operation == RELATIVE_32:
-            value -= self.sections.rva.get(section) + relocation_place(record) + self.types.biases.get(relocation_type(record))
+            value -= (
+                self.sections.rva.get(section)
+                + relocation_place(record)
+                + self.types.biases.get(relocation_type(record))
+            )
         elif operation == ADDRESS_32:
             value += self.image_base
             if value > MAX_U32 and self.sections.role.get(section) < DWARF:
@@ -182,6 +197,10 @@ def add_address_fields(file: InputObject, section: int64_t, types: RelocationTyp
     for position in range(file.sections.relocation_count.get(section)):
         record = relocation(records, position)
         operation = operation_of(types, record)
-        if operation in (ADDRESS_64, ADDRESS_32) and file.sections.moves_with_image(target_section(file, target_index(file, record))):
-            fields.append(file.sections.rva.get(section) + min(relocation_place(record), file.sections.size.get(section)))
+        if operation in (ADDRESS_64, ADDRESS_32) and file.sections.moves_with_image(
+            target_section(file, target_index(file, record))
+        ):
+            fields.append(
+                file.sections.rva.get(section) + min(relocation_place(record), file.sections.size.get(section))
+            )
             fields.append(IMAGE_REL_BASED_DIR64 if operation == ADDRESS_64 else IMAGE_REL_BASED_HIGHLOW)

@@ -174,7 +174,9 @@ class Resolver:
             selection: int64_t = IMAGE_COMDAT_SELECT_NODUPLICATES
         else:
             selection = self.common_selection(self.sections.selection.get(holder), self.sections.selection.get(section))
-        if selection == IMAGE_COMDAT_SELECT_LARGEST and self.sections.size.get(section) > self.sections.size.get(holder):
+        if selection == IMAGE_COMDAT_SELECT_LARGEST and self.sections.size.get(section) > self.sections.size.get(
+            holder
+        ):
             self.sections.state.set(holder, DISCARDED)
             return True
         if not self.may_coexist(selection, symbol, section, stated_size):

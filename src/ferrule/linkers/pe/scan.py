@@ -10,7 +10,18 @@ from ferrule.core.arena import Arena
 from ferrule.core.buffer import Buffer
 from ferrule.core.columns import Column8, Column32, SpanColumn, clear
 from ferrule.core.digest import Digest, DigestColumn, DigestTable, digest_of, mix_bytes
-from ferrule.core.span import Span, damaged, literal, load_into_cache, part, preload, require, rest, starts_with, to_bytes
+from ferrule.core.span import (
+    Span,
+    damaged,
+    literal,
+    load_into_cache,
+    part,
+    preload,
+    require,
+    rest,
+    starts_with,
+    to_bytes,
+)
 from ferrule.formats.coff.constants import (
     CONTENT_MASK,
     IMAGE_COMDAT_SELECT_ASSOCIATIVE,
@@ -37,7 +48,16 @@ from ferrule.formats.coff.object import (
     storage_class,
     symbol_value,
 )
-from ferrule.linkers.pe.groups import CODEVIEW_SYMBOLS, CODEVIEW_TYPES, DIRECTIVES, EH_FRAME, EXCEPTION_TABLE, UNWIND_DATA, Groups
+from ferrule.linkers.pe.groups import (
+    CODEVIEW_SYMBOLS,
+    CODEVIEW_TYPES,
+    DIRECTIVES,
+    EH_FRAME,
+    EXCEPTION_TABLE,
+    LAST_IMAGE_ROLE,
+    UNWIND_DATA,
+    Groups,
+)
 from ferrule.linkers.pe.input_object import InputObject, own_section
 from ferrule.linkers.pe.sections import DISCARDED, FIRST_SECTION, LIVE, UNDECIDED, Sections
 from ferrule.linkers.pe.unwind_names import FunctionFinder
@@ -97,7 +117,9 @@ class Scanner:
     group_numbers: Column32
     group_roles: Column8
     definitions: Column32  # by section number: the index of its COMDAT record, or HAS_LEADER once that is found
-    named_comdats: Column32
+    has_label: Column8  # by section number
+    comdats: Column32  # in the order of their leaders; the associated ones are added last
+    described: Column32  # the COMDAT sections, in the order of their own symbols
     functions: FunctionFinder
 
     def __init__(self, arena: Arena, sections: Sections, groups: Groups, mingw: bool) -> None:
@@ -110,16 +132,14 @@ class Scanner:
         self.group_numbers = Column32(arena)
         self.group_roles = Column8(arena)
         self.definitions = Column32(arena)
-        self.named_comdats = Column32(arena)
+        self.has_label = Column8(arena)
+        self.described = Column32(arena)
+        self.comdats = Column32(arena)
         self.functions = FunctionFinder(arena)
 
     def scan(self, file: InputObject) -> None:
         with cython.nogil:
-            self.claims.forget()
-            clear(self.directives)
-            clear(self.named_comdats)
-            clear(self.definitions)
-            self.definitions.resize(file.coff.section_count + 1)
+            self.forget(file.coff.section_count)
             load_into_cache(file.coff.strings)  # names are in no order
             for number in range(1, file.coff.section_count + 1):
                 self.read_section(file, number)
@@ -129,7 +149,20 @@ class Scanner:
             if self.mingw:
                 self.associate_unwind_data(file)
             self.settle_leaderless(file)
-        file.named_comdats = self.named_comdats.copy()
+            self.list_associated()
+        file.comdats = self.comdats.copy()
+
+    @cython.cfunc
+    @cython.nogil
+    def forget(self, section_count: int64_t) -> None:
+        self.claims.forget()
+        clear(self.directives)
+        clear(self.comdats)
+        clear(self.described)
+        clear(self.definitions)
+        clear(self.has_label)
+        self.definitions.resize(section_count + 1)
+        self.has_label.resize(section_count + 1)
 
     @cython.cfunc
     @cython.nogil
@@ -235,14 +268,16 @@ class Scanner:
         symbol = file.coff.symbol(index)
         section = file.first_section + number - 1
         is_external: cython.bint = storage_class(symbol) == IMAGE_SYM_CLASS_EXTERNAL
-        if self.definitions.get(number):
+        if self.definitions.get(number) and not is_external and self.is_tied_by_name(section):
+            self.has_label.set(number, 1)  # of an exception table, which is still the function's to keep or drop
+        elif self.definitions.get(number):
             if is_external:
                 definition = file.coff.symbol(self.definitions.get(number))
                 self.claim(file, COMDAT_DEFINITION, index, defined_length(definition))
             else:
                 self.sections.state.set(section, LIVE)  # no other object can have this name
             self.definitions.set(number, HAS_LEADER)
-            self.named_comdats.append(section)
+            self.comdats.append(section)
         elif defines_section(symbol):
             self.read_comdat_record(file, index + 1, number)
         elif is_external:
@@ -258,6 +293,7 @@ class Scanner:
         if not IMAGE_COMDAT_SELECT_NODUPLICATES <= selection <= IMAGE_COMDAT_SELECT_LARGEST:
             damaged(record, 0, b"a COMDAT section has an unknown kind of selection")
         self.sections.selection.set(section, selection)
+        self.described.append(section)
         if selection != IMAGE_COMDAT_SELECT_ASSOCIATIVE:
             self.definitions.set(number, index)
         elif not self.associate(section, file.first_section + file.coff.associated_section(record) - 1):
@@ -290,15 +326,28 @@ class Scanner:
         self.claims.comdat_size.append(comdat_size)
 
     @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    def is_tied_by_name(self, section: int64_t) -> cython.bint:
+        return self.mingw and self.sections.role.get(section) in (UNWIND_DATA, EXCEPTION_TABLE, EH_FRAME)
+
+    @cython.cfunc
     @cython.nogil
     def associate_unwind_data(self, file: InputObject) -> None:
-        self.functions.start(file, self.named_comdats)
+        self.functions.start(file, self.comdats)
         for section in range(file.first_section, file.end_section):
-            role = self.sections.role.get(section)
-            if role in (UNWIND_DATA, EXCEPTION_TABLE, EH_FRAME) and self.is_leaderless(file, section):
-                function = self.functions.find(file, section, role)
-                if function:
-                    self.associate(section, function)
+            if self.is_tied_by_name(section) and self.is_leaderless(file, section):
+                function = self.functions.find(file, section, self.sections.role.get(section))
+                if function and self.associate(section, function) and not self.sections.selection.get(section):
+                    self.described.append(section)  # `strip` has removed its symbol
+
+    @cython.cfunc
+    @cython.nogil
+    def list_associated(self) -> None:
+        for position in range(self.described.size):
+            section = self.described.get(position)
+            if self.sections.parent.get(section) and self.sections.role.get(section) <= LAST_IMAGE_ROLE:
+                self.comdats.append(section)
 
     @cython.cfunc
     @cython.inline
@@ -311,5 +360,10 @@ class Scanner:
     def settle_leaderless(self, file: InputObject) -> None:
         """Nothing can choose a COMDAT that has neither a name nor a parent."""
         for section in range(file.first_section, file.end_section):
-            if self.is_leaderless(file, section):
+            if not self.is_leaderless(file, section):
+                continue
+            if self.has_label.get(section - file.first_section + 1):
+                self.sections.state.set(section, LIVE)
+                self.comdats.append(section)
+            else:
                 self.sections.state.set(section, DISCARDED)

@@ -66,8 +66,24 @@ class Sections:
         return self.state.size
 
     def columns(self) -> list[Column]:
-        from_headers = [self.size, self.data_offset, self.relocation_offset, self.relocation_count, self.characteristics]
-        return [self.file, *from_headers, self.group, self.parent, self.role, self.selection, self.rva, self.output, self.state]
+        from_headers = [
+            self.size,
+            self.data_offset,
+            self.relocation_offset,
+            self.relocation_count,
+            self.characteristics,
+        ]
+        return [
+            self.file,
+            *from_headers,
+            self.group,
+            self.parent,
+            self.role,
+            self.selection,
+            self.rva,
+            self.output,
+            self.state,
+        ]
 
     def add(self, count: int64_t) -> int:
         """Add rows, and return the id of the first."""

@@ -59,7 +59,13 @@ class Link:
         self.counts: dict[str, int] = {}  # for /SUMMARY
 
     def input_objects(self) -> list[InputObject]:
-        return [file for file in self.objects if not file.is_synthetic]
+        return [file for file in self.objects_in_order() if not file.is_synthetic]
+
+    def objects_in_order(self) -> list[InputObject]:
+        """MinGW's crtend.o closes lists to which archive members add, although they are loaded after it."""
+        if not self.options.mingw:
+            return self.objects
+        return sorted(self.objects, key=lambda file: (file.is_synthetic, file.source.path.endswith("crtend.o")))
 
     def for_each_object(self, task: Callable[[InputObject], object]) -> None:
         """Run a task on all threads, and blame any damage that it finds on the object that it was given."""

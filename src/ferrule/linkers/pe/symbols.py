@@ -58,7 +58,16 @@ class Symbols:
         self.wanted_archives = Column32(arena)
         self.wanted_members = Column64(arena)
         column: Column
-        for column in (self.name, self.kind, self.flags, self.file, self.section, self.value, self.comdat_size, self.alias):
+        for column in (
+            self.name,
+            self.kind,
+            self.flags,
+            self.file,
+            self.section,
+            self.value,
+            self.comdat_size,
+            self.alias,
+        ):
             column.reserve(ROWS_RESERVED)
         self.define(self.add_unnamed(), 0, NO_SECTION, 0, IS_FROM_LINKER)
 
@@ -112,7 +121,9 @@ class Symbols:
             self.wanted_members.append(self.value.get(symbol))
 
     def take_wanted(self) -> list[tuple[int, int]]:
-        wanted = [(self.wanted_archives.get(row), self.wanted_members.get(row)) for row in range(self.wanted_members.size)]
+        wanted = [
+            (self.wanted_archives.get(row), self.wanted_members.get(row)) for row in range(self.wanted_members.size)
+        ]
         clear(self.wanted_archives)
         clear(self.wanted_members)
         return wanted

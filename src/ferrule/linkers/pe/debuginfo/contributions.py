@@ -31,7 +31,9 @@ class Contributions:
     spaces: list[Space]
     msf: MsfWriter
 
-    def __init__(self, link: Link, layout: Layout, checksums: Column32, modules: list[Module], thunk_modules: dict[int, int]) -> None:
+    def __init__(
+        self, link: Link, layout: Layout, checksums: Column32, modules: list[Module], thunk_modules: dict[int, int]
+    ) -> None:
         """The objects' modules come first, and the linker's last. `thunk_modules` has that of each import thunk."""
         self.sections = link.sections
         self.order = layout.members_of(layout.outputs)
@@ -49,7 +51,9 @@ class Contributions:
         self.first_rows = Column32(link.arena, len(modules))
 
     def reserve(self, stream: Stream) -> None:
-        counts = [min(SECTIONS_PER_PIECE, self.order.size - first) for first in range(0, self.order.size, SECTIONS_PER_PIECE)]
+        counts = [
+            min(SECTIONS_PER_PIECE, self.order.size - first) for first in range(0, self.order.size, SECTIONS_PER_PIECE)
+        ]
         self.spaces = [stream.reserve(count * CONTRIBUTION_SIZE) for count in counts]
         self.msf = stream.msf
 

@@ -22,7 +22,7 @@ SIGNATURE = pack_numbers([CV_SIGNATURE_C13])
 
 def add_import_modules(link: Link, layout: Layout, msf: MsfWriter, modules: list[Module]) -> dict[int, int]:
     """A debugger steps through a thunk if it has a record for it. Return the module of each thunk's section."""
-    thunk_modules = {}
+    thunk_modules: dict[int, int] = {}
     for items in imports_by_dll(link):
         if thunks := [item for item in items if link.sections.output[item.thunk]]:
             dll = thunks[0].entry.dll
@@ -56,7 +56,9 @@ def add_linker_module(link: Link, layout: Layout, msf: MsfWriter, modules: list[
     stream = [SIGNATURE, records.module_preamble(LINKER_MODULE, link.architecture.codeview_processor, LINKER_NAME)]
     stream.append(records.environment(settings))
     for output in layout.outputs:
-        stream.append(records.section(output.number, output.name, output.rva, output.virtual_size, output.characteristics))
+        stream.append(
+            records.section(output.number, output.name, output.rva, output.virtual_size, output.characteristics)
+        )
         for group in [] if options.mingw else output.groups:  # MinGW objects can have a group for each function
             rva, size = layout.extent([group])
             flags = group.characteristics | (IMAGE_SCN_MEM_WRITE if group.name.startswith(b".idata") else 0)

@@ -1,8 +1,8 @@
 """Writing each object's module stream: its symbol records and its line tables.
 
-    prepare  relocate the `.debug$S` sections that were kept, and rewrite their subsections
-    commit   add the module's source files and global symbols to the PDB's tables, and reserve its stream
-    finish   write the stream
+prepare  relocate the `.debug$S` sections that were kept, and rewrite their subsections
+commit   add the module's source files and global symbols to the PDB's tables, and reserve its stream
+finish   write the stream
 """
 
 import cython
@@ -225,7 +225,9 @@ class ModuleStages:
     def remap_inlinees(self, inlinees: Span, start: int64_t) -> None:
         at: int64_t = INLINEES_START
         while at < inlinees.size:
-            self.lines.put32(start + at + INLINEE_ID, final_index(self.rewriter.indices, u32(inlinees, at + INLINEE_ID)))
+            self.lines.put32(
+                start + at + INLINEE_ID, final_index(self.rewriter.indices, u32(inlinees, at + INLINEE_ID))
+            )
             at = after_inlinee(inlinees, at)
 
     def commit(self, file: InputObject) -> None:
@@ -269,7 +271,9 @@ class ModuleStages:
         for kind in sorted(set(self.rewriter.unknown_kinds.to_list())):
             self.link.warn_once(f"symbol records of the unknown kind {kind:#06x} are skipped", file)
         if self.unknown_subsection:
-            self.link.warn_once(f"CodeView subsections of the unknown kind {self.unknown_subsection:#x} are skipped", file)
+            self.link.warn_once(
+                f"CodeView subsections of the unknown kind {self.unknown_subsection:#x} are skipped", file
+            )
         if self.has_old_format:
             self.link.warn_once("symbols in a format older than Visual C++ 7's are skipped", file)
 

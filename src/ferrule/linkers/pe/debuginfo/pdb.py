@@ -38,7 +38,9 @@ class Pdb:
 
     def merge_types(self) -> None:
         """This needs no addresses, so it runs while the image is laid out."""
-        self.types = types.merge_types(self.link, self.objects, self.fixed[info.TPI_STREAM], self.fixed[info.IPI_STREAM])
+        self.types = types.merge_types(
+            self.link, self.objects, self.fixed[info.TPI_STREAM], self.fixed[info.IPI_STREAM]
+        )
 
     def plan_streams(self, layout: Layout, contents: Contents) -> None:
         link = self.link

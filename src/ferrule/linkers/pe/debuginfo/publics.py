@@ -7,7 +7,13 @@ from ferrule.core.buffer import Buffer
 from ferrule.core.columns import Column32, clear
 from ferrule.core.numbers import MAX_U32
 from ferrule.core.span import Span, part, preload, starts_with
-from ferrule.formats.codeview.symbols import CV_PUBSYMFLAGS_FUNCTION, S_PUB32, append_reference, fitting_name, reference_size
+from ferrule.formats.codeview.symbols import (
+    CV_PUBSYMFLAGS_FUNCTION,
+    S_PUB32,
+    append_reference,
+    fitting_name,
+    reference_size,
+)
 from ferrule.formats.pdb.msf import MsfWriter, Space, Stream
 from ferrule.formats.pdb.symbol_index import SymbolIndex, sort_key
 from ferrule.linkers.pe.relocate import Relocator

@@ -236,5 +236,7 @@ class SymbolRewriter:
                 self.stream.put32(start + PROCEDURE_TYPE, self.function_types.get(function) if is_known else T_NOTTRANS)
         reference = self.offered.records.size
         name = fitting_name(c_string(record, PROCEDURE_NAME))
-        append_reference(self.offered.records, S_PROCREF if is_global else S_LPROCREF, 0, start, self.module_number + 1, name)
+        append_reference(
+            self.offered.records, S_PROCREF if is_global else S_LPROCREF, 0, start, self.module_number + 1, name
+        )
         self.offered.end_record(reference, name, False)

@@ -39,7 +39,7 @@ from ferrule.formats.codeview.types import (
     is_id,
 )
 from ferrule.formats.pdb.hashes import type_hash
-from ferrule.formats.pdb.msf import Stream
+from ferrule.formats.pdb.msf import Space, Stream
 from ferrule.formats.pdb.type_stream import BUCKET_COUNT, INDEX_OFFSET_INTERVAL, TypeStream
 from ferrule.linkers.pe.input_object import InputObject
 from ferrule.linkers.pe.state import Link
@@ -60,17 +60,17 @@ class MergedStream:
     table: DigestTable  # a record's number is its index, less FIRST_TYPE_INDEX
     size: int64_t
     index_offsets: Column32
-    hashes: dict[int, bytes]  # by object
+    hashes: list[bytes]  # of each object's new records
     output: TypeStream
 
     def __init__(self, arena: Arena, stream: Stream, expected_count: int64_t) -> None:
         self.table = DigestTable(arena, expected_count)
         self.index_offsets = Column32(arena)
-        self.hashes = {}
+        self.hashes = []
         self.output = TypeStream(stream)
 
     def finish(self) -> None:
-        self.output.finish(b"".join([part for _, part in sorted(self.hashes.items())]), self.index_offsets.view())
+        self.output.finish(b"".join(self.hashes), self.index_offsets.view())
 
 
 @cython.final
@@ -116,7 +116,8 @@ class NewRecords:
     stream: MergedStream
     numbers: Column32
     size: int64_t
-    space: list[tuple[int, int]]
+    space: Space
+    turn: int64_t  # how many objects came before
 
     def __init__(self, arena: Arena, stream: MergedStream) -> None:
         self.stream = stream
@@ -175,7 +176,15 @@ class TypeStages:
     def prepare(self, file: InputObject) -> None:
         self.data = part(file.coff.data, file.types_offset, file.types_size)
         column: Column
-        for column in (self.starts, self.progress, self.digests, self.order, self.fields.offsets, self.named, self.field_starts):
+        for column in (
+            self.starts,
+            self.progress,
+            self.digests,
+            self.order,
+            self.fields.offsets,
+            self.named,
+            self.field_starts,
+        ):
             clear(column)
         with file.source, cython.nogil:
             if self.is_self_contained():
@@ -212,7 +221,10 @@ class TypeStages:
     def is_self_contained(self) -> cython.bint:
         if u32(self.data, 0) != CV_SIGNATURE_C13:
             return False
-        return self.data.size == SIGNATURE_SIZE or record_kind(rest(self.data, SIGNATURE_SIZE)) not in (LF_TYPESERVER2, LF_PRECOMP)
+        return self.data.size == SIGNATURE_SIZE or record_kind(rest(self.data, SIGNATURE_SIZE)) not in (
+            LF_TYPESERVER2,
+            LF_PRECOMP,
+        )
 
     @cython.cfunc
     @cython.nogil
@@ -239,7 +251,9 @@ class TypeStages:
                     return False
                 digest = mix(digest, self.digests.get(named).high, self.digests.get(named).low)
         self.digests.set(number, digest)
-        self.progress.set(number, DIGESTED_ID if is_id(record_kind(self.record_in(self.data, number))) else DIGESTED_TYPE)
+        self.progress.set(
+            number, DIGESTED_ID if is_id(record_kind(self.record_in(self.data, number))) else DIGESTED_TYPE
+        )
         self.order.append(number)
         return True
 
@@ -261,7 +275,10 @@ class TypeStages:
     def push_awaited(self, number: int64_t) -> None:
         self.progress.set(number, WAITING)
         for field in range(self.field_starts.get(number), self.field_starts.get(number + 1)):
-            named, at = self.named.get(field) - FIRST_TYPE_INDEX, self.starts.get(number) + self.fields.offsets.get(field)
+            named, at = (
+                self.named.get(field) - FIRST_TYPE_INDEX,
+                self.starts.get(number) + self.fields.offsets.get(field),
+            )
             if named >= self.progress.size:
                 damaged(self.data, at, b"a type record names a type that does not exist")
             if named >= 0 and self.progress.get(named) == WAITING:
@@ -288,6 +305,8 @@ class TypeStages:
                 self.assign_index(position)
         for new in (self.new_types, self.new_ids):
             new.space = new.stream.output.stream.reserve(new.size)
+            new.turn = len(new.stream.hashes)
+            new.stream.hashes.append(b"")
 
     @cython.cfunc
     @cython.inline
@@ -304,7 +323,9 @@ class TypeStages:
         elif self.look_up(self.new_ids, number):
             record = self.record_in(self.data, number)
             is_function: cython.bint = record_kind(record) in (LF_FUNC_ID, LF_MFUNC_ID)
-            self.merged.function_types.append(final_index(self.indices, u32(record, FUNC_ID_TYPE)) if is_function else T_NOTTRANS)
+            self.merged.function_types.append(
+                final_index(self.indices, u32(record, FUNC_ID_TYPE)) if is_function else T_NOTTRANS
+            )
 
     @cython.cfunc
     @cython.inline
@@ -315,7 +336,9 @@ class TypeStages:
         index = new.stream.table.add(self.digests.get(number))
         self.indices.set(number, FIRST_TYPE_INDEX + index)
         if index == known:
-            new.add(number, FIRST_TYPE_INDEX + index, align_up(self.record_in(self.data, number).size, RECORD_ALIGNMENT))
+            new.add(
+                number, FIRST_TYPE_INDEX + index, align_up(self.record_in(self.data, number).size, RECORD_ALIGNMENT)
+            )
         return index == known
 
     def finish(self, file: InputObject) -> None:
@@ -326,7 +349,7 @@ class TypeStages:
                 clear(self.hashes)
                 for row in range(new.numbers.size):
                     self.copy_record(new.numbers.get(row))
-            new.stream.hashes[file.number] = bytes(self.hashes.view())
+            new.stream.hashes[new.turn] = bytes(self.hashes.view())
             new.stream.output.stream.msf.fill(new.space, self.scratch.view())
         file.source.release(file.types_offset, file.types_size)
 
@@ -337,7 +360,9 @@ class TypeStages:
         start = append_type_record(self.scratch, self.record_in(self.data, number))
         for field in range(self.field_starts.get(number), self.field_starts.get(number + 1)):
             self.scratch.put32(start + self.fields.offsets.get(field), final_index(self.indices, self.named.get(field)))
-        self.hashes.append(type_hash(self.scratch.part(start, self.scratch.size - start), self.merged.crc) % BUCKET_COUNT)
+        self.hashes.append(
+            type_hash(self.scratch.part(start, self.scratch.size - start), self.merged.crc) % BUCKET_COUNT
+        )
 
 
 @cython.cfunc

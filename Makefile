@@ -1,0 +1,47 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PYTEST := $(BIN)/python -m pytest -q --numprocesses auto
+SANITIZED := build/sanitized
+
+.PHONY: build packages demo test test-sanitized lint bench lock clean
+
+# Always run this after editing a compiled module: the old library would win over the new source.
+build: .venv/installed
+	$(BIN)/python setup.py --quiet build_ext --inplace
+
+packages:
+	@scripts/install-packages
+
+.venv/installed: requirements.lock pyproject.toml | packages
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --requirement requirements.lock
+	$(BIN)/pip install --quiet --no-build-isolation --no-deps --editable .
+	touch $@
+
+demo: build
+	PATH="$(abspath $(BIN)):$$PATH" examples/hello/run build/demo
+
+test: build
+	$(PYTEST)
+
+# The same tests, on a build that stops at undefined behaviour.
+test-sanitized: build
+	FERRULE_SANITIZE=undefined $(BIN)/python setup.py --quiet build --build-lib $(SANITIZED)
+	$(BIN)/python -m compileall -q $(SANITIZED)
+	PYTHONPATH="$(abspath $(SANITIZED))" $(PYTEST)
+
+lint: .venv/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports > build/layers.txt || { cat build/layers.txt; false; }
+
+bench: build
+	$(BIN)/python -m benchmarks $(CASES)
+
+lock: .venv/installed
+	$(BIN)/uv pip compile --quiet --no-header --no-annotate --universal --python-version 3.11 \
+		--all-extras --group dev --output-file requirements.lock pyproject.toml
+
+clean:
+	rm -rf build src/ferrule/*.so

@@ -1,0 +1,36 @@
+import sys
+
+from benchmarks.corpus.source_edits import Edit, Insertion, edited
+from benchmarks.measure import median_costs
+from tests.support.commands import ROOT, run
+from tests.support.windows import wine_environment
+
+
+def test_the_demo():
+    out = run(ROOT / "examples/hello/run", "demo", env=wine_environment()).out
+    assert "Hello from a program that ferrule linked\nCaught: nobody to greet" in out and "hello.cpp:5" in out
+
+
+def test_the_product_is_python():
+    suffixes = {path.suffix for path in (ROOT / "src/ferrule").rglob("*") if path.is_file()}
+    assert suffixes <= {".py", ".pyc", ".pyi", ".pxd", ".so"}
+
+
+def test_a_link_imports_no_slow_module():
+    script = "import sys, ferrule.cli.mingw, ferrule.linkers.pe.debuginfo.pdb; print(*sys.modules)"
+    assert {"re", "typing", "threading", "dataclasses", "pathlib", "cython"}.isdisjoint(
+        run(sys.executable, "-c", script).out.split()
+    )
+
+
+def test_benchmarks_run_their_commands_in_turn(tmp_path):
+    order = []
+    small, large = median_costs(
+        [[sys.executable, "-c", f"b'x' * {size}"] for size in (1, 400 << 20)], tmp_path, 1, order.append
+    )
+    assert order == [0, 1, 0, 1] and large.memory > 400 and large.memory > small.memory
+
+
+def test_a_corpus_edit_is_a_plain_insertion():
+    edit = Edit("", "file", [Insertion(["second", "{"], "new\n")])
+    assert edited("first {\n}\nsecond {\n}\n", edit) == "first {\n}\nsecond {\nnew\n}\n"

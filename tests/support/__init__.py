@@ -1,0 +1,1 @@
+"""What the tests share. None of it uses ferrule's own readers."""

@@ -1,0 +1,114 @@
+"""Making, linking, inspecting and running Windows programs, in the current folder."""
+
+import re
+import struct
+from functools import cache
+from pathlib import Path
+
+from tests.support.commands import cache_lock, run, write
+
+MSVC = "x86_64-pc-windows-msvc"
+MINGW = "x86_64-w64-mingw32"
+START = ".text\n.globl main\nmain: ret\n"
+BARE = ("/entry:main", "/subsystem:console")
+
+
+def assemble(name, source, triple=MSVC):
+    run("llvm-mc", f"--triple={triple}", "--filetype=obj", write(f"{name}.s", source), "-o", f"{name}.obj")
+    return f"{name}.obj"
+
+
+def compile_source(name, source, *flags, target=MSVC):
+    output = str(Path(name).with_suffix(".obj"))
+    run("clang", f"--target={target}", *flags, "-c", write(name, source), "-o", output)
+    return output
+
+
+def comdat(name, body, selection="discard", section=".text", flags="xr"):
+    return f'.section {section},"{flags}",{selection},{name}\n.globl {name}\n{name}:\n{body}\n'
+
+
+def import_library(dll, *exports):
+    stem = Path(dll).stem
+    definition = write(f"{stem}.def", "\n".join([f"LIBRARY {dll}", "EXPORTS", *exports]))
+    run("llvm-dlltool", "-m", "i386:x86-64", "-d", definition, "-l", f"{stem}.lib")
+    return f"{stem}.lib"
+
+
+def link(*arguments, out="out.exe", **options):
+    return run("ferrule-link", f"/out:{out}", *arguments, **options)
+
+
+def link_error(*arguments):
+    return link(*arguments, status=1).err
+
+
+def link_like_lld(*arguments, out="out.exe"):
+    """Link with both linkers, and insist on the same bytes. ferrule's output is left in place."""
+    run("lld-link", f"/out:{out}", "/timestamp:0", *arguments)
+    expected = Image(out)
+    link("/timestamp:0", *arguments, out=out)
+    image = Image(out)
+    assert image.sections == expected.sections
+    assert image.data == expected.data
+    return image
+
+
+def mingw_link(*arguments, driver="clang++"):
+    return run(driver, f"--target={MINGW}", "-fuse-ld=ferrule", *arguments)
+
+
+@cache
+def wine_environment():
+    with cache_lock("wine") as prefix:
+        environment = {"WINEPREFIX": str(prefix), "WINEDEBUG": "-all", "WINEDLLOVERRIDES": "mscoree,mshtml="}
+        prefix.mkdir(exist_ok=True)
+        run("wineserver", "--persistent=20", env=environment, status=None)  # it fails if one is running already
+        run("wine", "wineboot", env=environment)
+    runtime = Path(run(f"{MINGW}-g++-posix", "-print-libgcc-file-name").out.strip()).parent
+    return {**environment, "WINEPATH": f"{runtime};/usr/{MINGW}/lib"}
+
+
+def wine(*command, status=0):
+    return run("wine", *command, env=wine_environment(), status=status).out
+
+
+def read_object(*arguments):
+    return run("llvm-readobj", *arguments).out
+
+
+def exports_of(path):
+    found = re.findall(r"Ordinal: (\d+)\n\s*Name: ?(.*)", read_object("--coff-exports", path))
+    return {name: int(ordinal) for ordinal, name in found if name}
+
+
+def imports_of(path):
+    return re.findall(r"Symbol: (\S*) \(", read_object("--coff-imports", path))
+
+
+def map_symbols(path="out.map"):
+    """Return each symbol's address, from a /MAP file."""
+    rows = re.findall(r"^ \w{4}:\w{8} +(\S+) +(\w{16}) ", Path(path).read_text(), re.MULTILINE)
+    return {name: int(address, 16) for name, address in rows}
+
+
+class Image:
+    def __init__(self, path):
+        self.data = Path(path).read_bytes()
+        header = struct.unpack_from("<I", self.data, 0x3C)[0] + 4
+        count, self.time_stamp, symbols, symbol_count, optional_size = struct.unpack_from("<2xHIIIH", self.data, header)
+        self.base = struct.unpack_from("<Q", self.data, header + 44)[0]
+        self.directories = [struct.unpack_from("<II", self.data, header + 132 + 8 * number) for number in range(16)]
+        self.sections, self.rvas, self.flags = {}, {}, {}
+        for number in range(count):
+            fields = struct.unpack_from("<8sIIII12xI", self.data, header + 20 + optional_size + 40 * number)
+            name, size, rva, raw_size, offset, flags = fields
+            name = name.rstrip(b"\0")
+            if name.startswith(b"/"):
+                name = self.data[symbols + 18 * symbol_count + int(name[1:]) :].partition(b"\0")[0]
+            self.sections[name.decode()] = self.data[offset : offset + min(size, raw_size)].ljust(size, b"\0")
+            self.rvas[name.decode()], self.flags[name.decode()] = rva, flags
+
+    def read(self, rva, size):
+        name = max((start, name) for name, start in self.rvas.items() if start <= rva)[1]
+        return self.sections[name][rva - self.rvas[name] :][:size]

@@ -1,0 +1,3 @@
+from cython import Py_buffer
+
+def PyMemoryView_GET_BUFFER(view: memoryview) -> Py_buffer: ...

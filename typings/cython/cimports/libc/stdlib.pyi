@@ -1,0 +1,3 @@
+from cython import p_void
+
+def calloc(count: int, size: int) -> p_void: ...
