@@ -30,6 +30,19 @@ def test_grouped_sections_sort_by_their_suffix():
     assert image.sections[".list"] == b"a2m1m2z1"
 
 
+def test_initialiser_lists_stay_whole_whatever_their_permissions():
+    pieces = (
+        f'.section .CRT$X{name},"{flags}"\n.ascii "{name}"\n'
+        for name, flags in zip("AUZ", ("dr", "dw", "dr"), strict=True)
+    )
+    assert link_like_lld(assemble("main", START + "".join(pieces)), *BARE).sections[".CRT"] == b"AUZ"
+
+
+def test_zeros_that_are_merged_into_code_stay_zeros():
+    link(assemble("main", START + '.section .zeros,"b"\n.zero 9000\n'), *BARE, "/merge:.zeros=.text")
+    assert Image("out.exe").sections[".text"] == b"\xc3" + bytes(9000)
+
+
 def test_merged_sections_and_attributes():
     main = assemble("main", START + '.section .one,"dr"\n.byte 1\n.section .two,"dr"\n.byte 2\n.bss\n.zero 9000\n')
     image = link_like_lld(main, *BARE, "/merge:.two=.one", "/merge:.one=.three", "/section:.three,RWS")

@@ -86,9 +86,9 @@ def test_long_and_short_imports_run_together():
 def test_directives():
     run("llvm-lib", "/out:the lib.lib", assemble("f", DEFINES_F))
     flags = r"/DEFAULTLIB:\"the lib\" -include:f /EXPORT:main /merge:.mine=.data /STACK:0x20000"
-    main = assemble("main", f'{START}.section .mine,"dw"\n.byte 5\n.section .drectve,"yn"\n.ascii "{flags}"\n')
+    main = assemble("main", f'{START}.section .mine,"dw"\n.long 5\n.section .drectve,"yn"\n.ascii "{flags}"\n')
     image = link_like_lld(main, *BARE)
-    assert b"\xb8\x07" in image.sections[".text"] and image.sections[".data"] == b"\5"
+    assert b"\xb8\x07" in image.sections[".text"] and image.sections[".data"] == b"\5\0\0\0"
     assert exports_of("out.exe") == {"main": 1}
 
 
@@ -152,7 +152,7 @@ def test_response_file(encode):
     assemble("a folder/café", START)
     write("inner.rsp", encode("/entry:main\n\n/subsystem:console\n"))
     write("outer.rsp", encode('"a folder/café.obj"\t@inner.rsp\n/out:"my program.exe"\n'))
-    run("ferrule-link", "@outer.rsp")
+    run("ferrule-link", "@outer.rsp", env={"LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"})
     assert Image("my program.exe").sections[".text"] == b"\xc3"
 
 

@@ -58,7 +58,7 @@ def test_objects_for_microsofts_runtime_and_imports():
     source = "int f(int); struct S { int a; } s; static int g(int x) { { int y = x; return f(y); } } int main(void) { return g(s.a); }"
     run("llvm-lib", "/out:x.lib", compile_source("a.c", source, "-g", "-gcodeview", "-ffunction-sections"))
     dump = compare_with_lld("x.lib", import_library("some.dll", "f"), *BARE, "/pdbsourcepath:C:\\src")
-    assert all(text in dump for text in ("Import:some.dll", "S_THUNK32", "S_COFFGROUP", "S_SECTION", "C:\\src\\a.c"))
+    assert all(text in dump for text in ("Import:some.dll", "S_THUNK32", "S_COFFGROUP", "S_SECTION", "C:\\src\\x.lib"))
 
 
 def test_scopes_know_their_parents_and_ends():

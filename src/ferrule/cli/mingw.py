@@ -194,7 +194,6 @@ class GnuFlags:
         for flag in (*self.debug_flags(), *self.version_flags()):
             self.command.apply(flag)
         options.output = options.output or ("a.dll" if options.dll else "a.exe")
-        options.entry = options.entry or (b"DllMainCRTStartup" if options.dll else None)
 
     def debug_flags(self) -> list[str]:
         settings = self.settings

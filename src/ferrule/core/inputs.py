@@ -91,4 +91,4 @@ def read_text(path: str) -> str:
         raise FerruleError(f"{path}: {error}") from error
     if "\0" in text:
         raise FerruleError(f"{path}: not text in UTF-8, nor in UTF-16 with a byte order mark")
-    return text
+    return os.fsdecode(text.encode(errors="surrogateescape"))  # like an argument, whatever the locale

@@ -97,7 +97,7 @@ def choose_subsystem(link: Link) -> None:
 
 def default_entry(link: Link) -> bytes:
     if link.options.dll:
-        return b"_DllMainCRTStartup"
+        return b"DllMainCRTStartup" if link.options.mingw else b"_DllMainCRTStartup"
     main = b"WinMain" if link.options.subsystem == IMAGE_SUBSYSTEM_WINDOWS_GUI else b"main"
     is_wide = not link.options.mingw and not find_function(link, main) and find_function(link, b"w" + main)
     return (b"w" if is_wide else b"") + main + b"CRTStartup"

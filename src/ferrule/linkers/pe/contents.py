@@ -25,6 +25,7 @@ class Contents:
     sections: Sections
     crc: Crc32
     rva_to_offset: Column64  # by section number: what to add
+    file_ends: Column64
 
     def __init__(self, link: Link, layout: Layout) -> None:
         self.image = Buffer(link.arena, layout.file_size)
@@ -33,7 +34,9 @@ class Contents:
         self.sections = link.sections
         self.crc = Crc32(link.arena)
         self.rva_to_offset = Column64(link.arena, 1)
+        self.file_ends = Column64(link.arena, 1)
         for output in layout.outputs:
+            self.file_ends.append(output.file_offset + output.raw_size)
             self.rva_to_offset.append(output.file_offset - output.rva)
 
     def fill(self, start: int64_t, size: int64_t, byte: int64_t) -> None:
@@ -44,19 +47,23 @@ class Contents:
         with cython.nogil:
             for section in range(file.first_section, file.end_section):
                 if self.sections.is_in_image(section) and self.sections.size.get(section):
-                    if not self.sections.characteristics.get(section) & IMAGE_SCN_CNT_UNINITIALIZED_DATA:
-                        self.copy_section(file, section)
+                    self.copy_section(file, section)
 
     @cython.cfunc
     @cython.inline
     @cython.nogil
     def copy_section(self, file: InputObject, section: int64_t) -> None:
-        start = self.sections.rva.get(section) + self.rva_to_offset.get(self.sections.output.get(section))
+        number = self.sections.output.get(section)
+        start = self.sections.rva.get(section) + self.rva_to_offset.get(number)
         contents = self.sections.contents(section)
-        if contents.size:
-            self.image.put(start, contents)
-        else:
-            self.image.fill(start, self.sections.size.get(section), 0)
+        is_zeroed: cython.bint = self.sections.characteristics.get(section) & IMAGE_SCN_CNT_UNINITIALIZED_DATA != 0
+        if is_zeroed or contents.size == 0:  # the file may hold only some of it, and that may be among code's padding
+            size = min(self.sections.size.get(section), self.file_ends.get(number) - start)
+            if size > 0:
+                self.image.fill(start, size, 0)
+            if is_zeroed:
+                return
+        self.image.put(start, contents)
         if self.checksums.size:
             self.checksums.set(section, self.crc.of(contents))
         self.relocator.relocate(file, section, self.image, start)

@@ -59,7 +59,7 @@ def recorded_pdb_path(link: Link) -> str:
     options = link.options
     path = options.pdb_path or ""
     if options.pdb_alternate_path is None:
-        return absolute_path(path, None)
+        return os.path.abspath(path)
     variables = {"_pdb": os.path.basename(path), "_ext": os.path.splitext(link.output_path)[1].lstrip(".")}
     parts = options.pdb_alternate_path.split("%")
     for position in range(1, len(parts), 2):

@@ -23,7 +23,7 @@ def completed(given: Options) -> Options:
     options = given.copy()
     if options.definition_file:
         apply_definition_file(options, options.definition_file)
-    if not options.inputs and not options.whole_archives and not options.definition_file:
+    if not options.inputs:
         raise FerruleError("no input files")
     if options.no_entry and not options.dll:
         raise FerruleError("only a DLL can do without an entry point: /NOENTRY needs /DLL")
@@ -45,7 +45,7 @@ def completed(given: Options) -> Options:
 
 def name_outputs(options: Options) -> None:
     if not options.output:
-        first = [*(file.path for file in options.inputs), *options.whole_archives, options.definition_file or ""][0]
+        first = options.inputs[0].path
         options.output = os.path.splitext(os.path.basename(first))[0] + (".dll" if options.dll else ".exe")
     stem = os.path.splitext(options.output)[0]
     if options.write_import_library is None:

@@ -339,7 +339,6 @@ class FlagReader:
 
     def on_debug(self, value: str | None) -> None:
         options = self.options
-        options.debug = options.write_pdb = options.keep_dwarf = options.write_symbol_table = False
         for word in ("full" if value is None else value).lower().split(","):
             if word in ("full", "fastlink", "ghash", "noghash"):
                 options.debug = options.write_pdb = options.keep_dwarf = True
@@ -348,9 +347,12 @@ class FlagReader:
             elif word == "symtab":
                 options.write_symbol_table = True
                 options.strip_unreferenced = options.strip_unreferenced or False
-            elif word in ("none", "nodwarf", "nosymtab"):
-                options.keep_dwarf &= word == "nosymtab"
-                options.write_symbol_table &= word == "nodwarf"
+            elif word == "nodwarf":
+                options.keep_dwarf = False
+            elif word == "nosymtab":
+                options.write_symbol_table = False
+            elif word == "none":
+                options.debug = options.write_pdb = options.keep_dwarf = options.write_symbol_table = False
             else:
                 raise ValueError(f"unknown kind of debug information: {word}")
 

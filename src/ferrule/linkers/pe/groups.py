@@ -28,6 +28,8 @@ FIRST = 0
 BY_NAME = 1
 LAST = 2
 
+# Each of these is one table, whose pieces must stay together although some tools mark theirs as writable.
+TABLES = (b".idata", b".edata", b".rsrc", b".CRT")
 ROLES_BY_NAME = {
     b".debug$S": CODEVIEW_SYMBOLS,
     b".debug$T": CODEVIEW_TYPES,
@@ -80,7 +82,7 @@ class Groups:
         self.lock = _thread.allocate_lock()
 
     def get(self, name: bytes, characteristics: int, placement: int = BY_NAME) -> Group:
-        if output_name(name) == b".idata":  # GNU import libraries mark these as writable, and must mix with ours
+        if output_name(name) in TABLES and not characteristics & (IMAGE_SCN_LNK_REMOVE | IMAGE_SCN_LNK_INFO):
             characteristics = READ_ONLY_DATA
         key = name, characteristics, placement
         with self.lock:
