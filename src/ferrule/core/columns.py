@@ -18,6 +18,8 @@ from ferrule.core.numbers import MAX_U8, MAX_U32, narrow
 from ferrule.core.span import Span, to_bytes
 
 MIN_CAPACITY = 16
+TINY_ROWS = 256
+PLENTY_OF_ROWS = 1 << 16
 MAX_ROWS = 1 << 40
 
 
@@ -75,9 +77,16 @@ class Column:
 
     @cython.cfunc
     @cython.nogil
+    def outgrow(self, size: int64_t) -> None:
+        """Each move touches fresh pages, whereas spare room costs nothing. So a column that is not tiny gets plenty."""
+        is_tiny: cython.bint = narrow(size, MAX_ROWS) < TINY_ROWS
+        self.reserve(2 * size if is_tiny else max(2 * size, PLENTY_OF_ROWS))
+
+    @cython.cfunc
+    @cython.nogil
     def resize(self, size: int64_t) -> None:
         if narrow(size, MAX_ROWS) > self.capacity:
-            self.reserve(2 * size)
+            self.outgrow(size)
         stale = min(size, self.dirty) - self.size
         if stale > 0:
             memset(self.data + self.size * self.row_size, 0, stale * self.row_size)
@@ -118,7 +127,7 @@ def add_rows(column: Column, count: int64_t) -> int64_t:
     """Return the first of some new rows, which the caller must fill."""
     first = column.size
     if unlikely(count > column.capacity - first):
-        column.reserve(2 * (first + count))
+        column.outgrow(first + count)
     column.size = first + count
     return first
 

@@ -9,7 +9,7 @@ from ferrule.core.host import map_file
 from ferrule.core.mapping import Mapping
 from ferrule.core.span import address_of
 
-SMALLEST_MAPPED = 64 << 10  # reading a smaller file is cheaper than mapping it
+SMALLEST_MAPPED = 16 << 10  # reading a smaller file is cheaper than mapping it
 SMALLEST_RELEASED = 64 << 10
 
 

@@ -35,7 +35,6 @@ SIZE_FIELD = slice(48, 58)
 HEADER_END = b"`\n"
 BSD_LONG_NAME = b"#1/"
 LONG_NAMES = b"//"
-LONGEST_NAME = 4096
 INDEX_KINDS = {
     b"/": GNU,
     b"/SYM64/": GNU64,
@@ -67,11 +66,11 @@ class Archive:
         self.is_thin = data[: len(THIN_SIGNATURE)] == THIN_SIGNATURE
         self.index: memoryview | None = None
         self.index_kind = GNU
-        self.long_names = data[:0]
+        self.long_names = b""
         self.first_member = len(SIGNATURE)
         while self.first_member < len(data) and (member := self.member_at(self.first_member)).name in RESERVED_NAMES:
             if member.name == LONG_NAMES:
-                self.long_names = member.data
+                self.long_names = bytes(member.data).replace(b"\n", b"\0")
             elif member.name in INDEX_KINDS:
                 self.index_kind = INDEX_KINDS[member.name] if self.index is None else MICROSOFT
                 self.index = member.data
@@ -88,9 +87,9 @@ class Archive:
         header = bytes(self.data[offset : offset + HEADER_SIZE])
         if len(header) < HEADER_SIZE:
             raise FormatError("a member's header lies past the end of the archive", offset=min(offset, len(self.data)))
-        if not header.endswith(HEADER_END) or not header[SIZE_FIELD].strip().isdigit():
+        if not header.endswith(HEADER_END) or not (digits := header[SIZE_FIELD].rstrip()).isdigit():
             raise FormatError("not a member's header", offset=offset)
-        name, size = header[NAME_FIELD].rstrip(), int(header[SIZE_FIELD])
+        name, size = header[NAME_FIELD].rstrip(), int(digits)
         if self.is_thin and name not in RESERVED_NAMES:
             size = 0
         start = offset + HEADER_SIZE
@@ -108,8 +107,8 @@ class Archive:
     def long_name(self, position: int, header_offset: int) -> bytes:
         if position >= len(self.long_names):
             raise FormatError("a member's name lies past the end of the name table", offset=header_offset)
-        text = bytes(self.long_names[position : position + LONGEST_NAME])
-        return text.partition(b"\n")[0].partition(b"\0")[0].removesuffix(b"/")
+        end = self.long_names.find(b"\0", position)
+        return self.long_names[position : end if end >= 0 else None].removesuffix(b"/")
 
 
 def thin_member_path(archive_path: str, member: Member) -> str:

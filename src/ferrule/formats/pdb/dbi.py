@@ -16,6 +16,7 @@ from __future__ import annotations
 
 import struct
 
+from ferrule.core.numbers import aligned
 from ferrule.formats.coff.constants import IMAGE_SCN_MEM_EXECUTE, IMAGE_SCN_MEM_READ, IMAGE_SCN_MEM_WRITE
 from ferrule.formats.pdb.contributions import CONTRIBUTION_SIZE, VERSION_V60
 from ferrule.formats.pdb.msf import NO_STREAM, MsfWriter, Space, Stream, pack_numbers
@@ -64,6 +65,9 @@ class Module:
         self.stream, self.symbols_size, self.lines_size = stream.number, len(symbols), len(lines)
         return [(stream.reserve(len(part)), part) for part in (symbols, lines, NO_GLOBAL_REFERENCES)]
 
+    def size(self) -> int:
+        return aligned(MODULE.size + len(self.name) + len(self.object_name) + 2, 4)
+
     def pack(self, number: int) -> bytes:
         sizes = self.symbols_size, self.lines_size, len(self.files) // 4
         fixed = MODULE.pack(number, self.first_contribution, self.stream, *sizes, self.pdb_name)
@@ -85,7 +89,7 @@ class DbiStream:
         self.stream = stream
         self.modules = modules
         self.ec_names = StringTable()
-        self.modules_size = len(self.packed_modules())
+        self.modules_size = sum(module.size() for module in modules)
         self.head = stream.reserve(HEADER.size + self.modules_size)
         stream.append(pack_numbers([VERSION_V60]))
 

@@ -16,7 +16,7 @@ from ferrule.core.errors import FerruleError
 from ferrule.core.inputs import Source
 from ferrule.core.threads import SMALLEST_THREADED
 from ferrule.formats.archive.index import SymbolIndex
-from ferrule.formats.archive.reader import Archive, Member, thin_member_path
+from ferrule.formats.archive.reader import Archive, Member, is_archive, thin_member_path
 from ferrule.formats.coff import identify
 from ferrule.formats.coff.constants import IMAGE_FILE_MACHINE_UNKNOWN, MACHINE_NAMES
 from ferrule.formats.coff.object import CoffObject
@@ -81,7 +81,8 @@ class Loader:
         whole = {identity(self.find(name)) for name in options.whole_archives}
         for file in options.inputs:
             path = self.find(file.path)
-            self.enqueue(path, whole=file.whole_archive or options.all_archives_whole or identity(path) in whole)
+            is_named_whole = bool(whole) and identity(path) in whole
+            self.enqueue(path, whole=file.whole_archive or options.all_archives_whole or is_named_whole)
 
     def find(self, name: str) -> str:
         return self.search.find_input(name) or name
@@ -148,7 +149,7 @@ class Loader:
 
     def recognise(self, request: Request) -> list[Library | Import | tuple[Source, CoffObject]]:
         source = request.source
-        if request.library is not None or identify.identify(source.data) != identify.ARCHIVE:
+        if request.library is not None or not is_archive(source.data):
             return [self.read_header(source)]
         with source:
             library = Library(source, len(self.libraries))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import stat
 
 
 class FileSearch:
@@ -38,7 +39,10 @@ class FileSearch:
 
 
 def exists(path: str) -> bool:
-    return os.path.exists(path) and not os.path.isdir(path)
+    try:
+        return not stat.S_ISDIR(os.stat(path).st_mode)
+    except OSError:
+        return False
 
 
 def has_extension(name: str) -> bool:
