@@ -34,9 +34,15 @@ def test_unreferenced_comdats_and_imports_are_stripped():
     assert "dead" in addresses(source, *flags, "/opt:noref") and "dead" in addresses(source, *flags, "/debug")
 
 
-def test_debug_information_keeps_nothing_alive():
+def test_dwarf_keeps_nothing_alive():
     source = calling() + comdat("dead", "ret") + '.section .debug_info,"dr"\n.quad dead\n'
     assert "dead" not in addresses(source, "/debug:dwarf", "/opt:ref")
+
+
+def test_a_constant_that_only_the_debugger_sees_is_kept():
+    source = "inline int f() { static const int limit = 7; return limit; } int main() { return f(); }"
+    link(compile_source("a.cpp", source, "-g", "-gcodeview"), *BARE, "/opt:ref", "/map")
+    assert any("limit" in name for name in map_symbols())
 
 
 def test_identical_functions_fold_even_in_cycles():

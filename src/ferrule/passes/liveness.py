@@ -7,9 +7,8 @@ from ferrule.core.columns import Column8, Column32
 from ferrule.passes.graph import Graph
 
 
-def reachable(graph: Graph, roots: Column32) -> Column8:
-    """Return a flag for each node."""
-    reached = Column8(roots.arena, graph.node_count)
+def mark_reachable(graph: Graph, roots: Column32, reached: Column8) -> None:
+    """Set the flag of each node that the roots lead to. Nodes that have theirs already are not entered again."""
     queue = Column32(roots.arena)
     with cython.nogil:
         queue.reserve(graph.node_count)
@@ -21,6 +20,12 @@ def reachable(graph: Graph, roots: Column32) -> Column8:
             for edge in range(graph.starts.get(node), graph.ends.get(node)):
                 reach(graph.targets.get(edge), reached, queue)
             visited += 1
+
+
+def reachable(graph: Graph, roots: Column32) -> Column8:
+    """Return a flag for each node."""
+    reached = Column8(roots.arena, graph.node_count)
+    mark_reachable(graph, roots, reached)
     return reached
 
 

@@ -1,7 +1,8 @@
 """/OPT:REF: leaving out the COMDAT sections that nothing needs.
 
 Sections that are not COMDATs are always kept. A section keeps what its relocations refer to, and the sections that
-are associated with it. Debug information keeps nothing, so asking for it never changes the program.
+are associated with it. DWARF keeps nothing. A function's own CodeView does keep its static constants, which
+the code may not use but a debugger can show.
 """
 
 import cython
@@ -10,12 +11,12 @@ from cython.cimports.libc.stdint import int64_t
 from ferrule.core.columns import Column8, Column32
 from ferrule.formats.coff.constants import IMAGE_SCN_LNK_COMDAT
 from ferrule.formats.coff.object import relocation
-from ferrule.linkers.pe.groups import DWARF, EH_FRAME, LAST_IMAGE_ROLE
+from ferrule.linkers.pe.groups import CODEVIEW_SYMBOLS, DWARF, EH_FRAME, LAST_IMAGE_ROLE
 from ferrule.linkers.pe.input_object import InputObject, target_index, target_section
 from ferrule.linkers.pe.sections import LIVE, STRIPPED, Sections
 from ferrule.linkers.pe.state import Link
 from ferrule.passes.graph import Graph
-from ferrule.passes.liveness import reachable
+from ferrule.passes.liveness import mark_reachable, reachable
 
 
 def build_graph(link: Link) -> Graph:
@@ -69,8 +70,45 @@ def strip_unreferenced(link: Link, graph: Graph) -> None:
         for section in range(sections.state.size):
             if sections.is_in_image(section) and not sections.characteristics.get(section) & IMAGE_SCN_LNK_COMDAT:
                 roots.append(section)
-    reached = reachable(graph, roots)
+    reached: Column8 = reachable(graph, roots)
+    while more := named_by_debug_information(link, reached):
+        mark_reachable(graph, more, reached)
     link.for_each_object(lambda file: sweep(file, reached))
+
+
+def named_by_debug_information(link: Link, reached: Column8) -> Column32:
+    found = Column32(link.arena)
+
+    def search(file: InputObject) -> None:
+        if file.has_codeview and (targets := unreached_targets(file, reached)):
+            found.extend(targets.to_list())
+
+    link.for_each_object(search)
+    return found
+
+
+def unreached_targets(file: InputObject, reached: Column8) -> Column32:
+    """Look into the CodeView of the functions that have been reached since the last time."""
+    sections = file.sections
+    targets = Column32(reached.arena)
+    with cython.nogil:
+        for section in range(file.first_section, file.end_section):
+            if sections.role.get(section) == CODEVIEW_SYMBOLS and reached.get(sections.parent.get(section)):
+                if sections.parent.get(section) and not reached.get(section):
+                    reached.set(section, 1)
+                    add_unreached_targets(file, section, reached, targets)
+    return targets
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+def add_unreached_targets(file: InputObject, section: int64_t, reached: Column8, targets: Column32) -> None:
+    records = file.sections.relocations(section)
+    for position in range(file.sections.relocation_count.get(section)):
+        target = target_section(file, target_index(file, relocation(records, position)))
+        if not reached.get(target) and file.sections.is_in_image(target):
+            targets.append(target)
 
 
 def sweep(file: InputObject, reached: Column8) -> None:
