@@ -1,0 +1,1 @@
+"""Merging, comparing and summarising instrumentation profiles, and ordering functions by them."""

@@ -1,0 +1,75 @@
+"""The files that a merge is asked for: weights, folders, lists of files and lists of new names."""
+
+from __future__ import annotations
+
+import os
+
+from ferrule.core.errors import FerruleError, file_error
+from ferrule.core.inputs import read_text
+from ferrule.profiles.load import STANDARD_STREAM
+
+MAX_WEIGHT = (1 << 64) - 1
+
+
+class Input:
+    def __init__(self, path: str, weight: int = 1) -> None:
+        self.path = path
+        self.weight = weight
+
+
+def weighted_input(text: str) -> Input:
+    """Parse `WEIGHT,FILE`."""
+    weight, comma, path = (piece.strip() for piece in text.partition(","))
+    if not (comma and weight.isascii() and weight.isdigit() and 0 < int(weight[:21]) <= MAX_WEIGHT):
+        raise FerruleError(f"{text}: expected WEIGHT,FILE, where the weight is a positive integer")
+    return Input(path, int(weight))
+
+
+def significant_lines(path: str) -> list[tuple[int, str]]:
+    text = read_text("/dev/stdin" if path == STANDARD_STREAM else path)
+    lines = enumerate((line.strip() for line in text.replace("\r\n", "\n").replace("\r", "\n").split("\n")), 1)
+    return [(number, line) for number, line in lines if line and not line.startswith("#")]
+
+
+def read_input_list(path: str) -> list[Input]:
+    """Each line is `FILE` or `WEIGHT,FILE`."""
+    inputs = []
+    for number, line in significant_lines(path):
+        try:
+            inputs.append(weighted_input(line) if "," in line and not os.path.exists(line) else Input(line))
+        except FerruleError as error:
+            raise FerruleError(f"{path}:{number}: {error}") from error
+    return inputs
+
+
+def read_renamings(path: str) -> list[tuple[bytes, bytes]]:
+    """Each line is an old name and a new one."""
+    renamings = []
+    for number, line in significant_lines(path):
+        names = os.fsencode(line).split()
+        if len(names) != 2:
+            raise FerruleError(f"{path}:{number}: expected an old name and a new name")
+        renamings.append((names[0], names[1]))
+    return renamings
+
+
+def expand_folders(inputs: list[Input]) -> list[Input]:
+    """Replace each folder with all files below it. A path that does not exist is an error in any failure mode."""
+    files = []
+    for item in inputs:
+        try:
+            if item.path != STANDARD_STREAM:
+                os.stat(item.path)
+            paths = files_below(item.path) if os.path.isdir(item.path) else [item.path]
+        except OSError as error:
+            raise file_error("open", error.filename, error) from error
+        files += [Input(path, item.weight) for path in paths]
+    return files
+
+
+def files_below(folder: str) -> list[str]:
+    def fail(error: OSError) -> None:
+        raise error
+
+    paths = (os.path.join(parent, name) for parent, _, names in os.walk(folder, onerror=fail) for name in names)
+    return sorted(filter(os.path.isfile, paths))
