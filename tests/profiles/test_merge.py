@@ -126,6 +126,11 @@ def test_kinds_of_instrumentation_do_not_mix(flags, message):
     assert message in profdata("merge", raw("a", 1), raw("b", 1, flags=flags), "-o", "out", status=1).err
 
 
+def test_text_without_flags_is_from_the_front_end():
+    error = profdata("merge", raw("a", 1), text_profile("b", "", f=[1]), "-o", "out", status=1).err
+    assert "b is a front-end profile" in error
+
+
 def test_failure_modes():
     # Its counters are sound, and must not be added before its value data turns out to be missing.
     write("bad", raw_profile([Function("f", [50]), Function("g", [1], values={SIZES: [[]]})], values=b""))
@@ -137,6 +142,8 @@ def test_failure_modes():
     assert counts_in("out") == {"f": [1]}
     profdata("merge", "bad", "-failure-mode=warn", "-o", "out")
     assert counts_in("out") == {}
+    profdata("merge", "out", "good", "-o", "out")
+    assert counts_in("out") == {"f": [1]}
 
 
 def test_threads_do_not_change_the_result():

@@ -148,6 +148,7 @@ def test_bad_value_data_is_refused(order):
         (raw_profile([Function("f", [1])], flags=IR | 1 << 59), "must be correlated"),
         (b"\x81rforpm\xff" + bytes(64), "memory profile"),
         (b"main:184019:0\n 4: 534\n", "sample profile"),
+        (b"", "the profile is empty"),
         (b"\x7fELF\2\1\1\0\0", "not a raw, indexed or text profile"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

@@ -8,7 +8,7 @@ from ferrule.cli.profdata_flags import Flags
 from ferrule.formats.profile.constants import PSEUDO_HOT
 from ferrule.profiles.load import load
 from ferrule.profiles.output import write_stream
-from ferrule.profiles.overlap import Overlap, compare, records_of, sums_of
+from ferrule.profiles.overlap import Overlap, compare, sums_of
 
 MEASURE_NAMES = ("Edge", "IndirectCall", "MemOP", "VTable")
 
@@ -35,17 +35,17 @@ def describe(overlap: Overlap, entries: str) -> list[str]:
 
 
 def report(base_path: str, test_path: str, flags: Flags) -> list[str]:
-    records, sums = [], []
+    profiles, sums = [], []
     for path, merges in ((base_path, True), (test_path, False)):
         profile, contents = load(path, merges=merges)
-        records.append(records_of(profile))
-        sums.append(sums_of(records[-1], profile, contents, "cs" in flags))
+        profiles.append(profile)
+        sums.append(sums_of(profile, contents, "cs" in flags))
         if not sums[-1][0]:
             return [f"Sum of edge counts for profile {path} is 0."]
     program = Overlap(sums[0], sums[1])
     name_part, cutoff = os.fsencode(flags.text("function")), flags.number("value-cutoff", PSEUDO_HOT)
     lines = []
-    for record, overlap in compare(program, records[0], records[1], name_part, cutoff):
+    for record, overlap in compare(program, profiles[0], profiles[1], name_part, cutoff):
         lines += ["Function level:", f"  Function: {os.fsdecode(record.name)} (Hash={record.hash})"]
         lines += describe(overlap, "edge counters")
     lines.append(f"Profile overlap information for base_profile: {base_path} and test_profile: {test_path}")

@@ -75,7 +75,9 @@ class Report:
         if self.contents.is_ir:
             self.rows = in_context(self.profile, self.rows, "showcs" in flags)
         self.name_part = os.fsencode(flags.text("function"))
-        self.shows_functions = "all-functions" in flags or bool(self.name_part)
+        self.shows_all = "all-functions" in flags
+        self.shows_counts = "counts" in flags
+        self.shows_functions = self.shows_all or bool(self.name_part)
         self.cutoff = flags.number("value-cutoff")
         self.views = [ValueView(*view) for view in VALUE_VIEWS if view[1] in flags]
         self.lines: list[bytes] = []
@@ -84,7 +86,7 @@ class Report:
         self.largest_counts: list[tuple[int, bytes]] = []
 
     def is_shown(self, name: bytes) -> bool:
-        return "all-functions" in self.flags or bool(self.name_part and self.name_part in name)
+        return self.shows_all or bool(self.name_part and self.name_part in name)
 
     def write(self, sink: Sink) -> None:
         if "text" in self.flags:
@@ -107,7 +109,8 @@ class Report:
         lists_cold = "list-below-cutoff" in self.flags
         if lists_cold:
             self.lines.append(b"The list of functions with the maximum counter less than %d:" % self.cutoff)
-        if not (self.shows_functions or self.cutoff or self.flags.number("topn") or "hot-func-list" in self.flags):
+        ranks = self.flags.number("topn") or "hot-func-list" in self.flags
+        if not (self.shows_functions or self.cutoff or ranks):
             return
         for row in self.rows.to_list():
             name, largest = self.functions.name(row), largest_count(self.profile, row)
@@ -122,7 +125,8 @@ class Report:
                         b"  %s: (Max = %d Sum = %d)" % (name, largest, sum(self.profile.counters_of(row)))
                     )
             elif not lists_cold:
-                self.largest_counts.append((largest, name))
+                if ranks:
+                    self.largest_counts.append((largest, name))
                 if self.is_shown(name):
                     self.add_details(row, self.start_function(row, name))
 
@@ -139,10 +143,12 @@ class Report:
     def add_details(self, row: int, counters: list[int]) -> None:
         if not self.contents.is_ir:
             self.lines.append(b"    Function count: %d" % counters.pop(0))
-        kinds = [(view, self.profile.sites_of(row, view.kind)) for view in self.views]
-        kinds = [(view, sites) for view, sites in kinds if sites or view.kind != IPVK_MEM_OP_SIZE]
-        self.lines += [b"    %s: %d" % (view.count_label, len(sites)) for view, sites in kinds]
-        if "counts" in self.flags:
+        kinds = []
+        for view in self.views:
+            if (sites := self.profile.sites_of(row, view.kind)) or view.kind != IPVK_MEM_OP_SIZE:
+                kinds.append((view, sites))
+                self.lines.append(b"    %s: %d" % (view.count_label, len(sites)))
+        if self.shows_counts:
             self.lines.append(b"    Block counts: %a" % counters)
         for view, sites in kinds:
             self.lines.append(b"    %s Results:" % view.heading)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import stat
 
 from ferrule.core.errors import FerruleError, file_error
 from ferrule.core.inputs import read_text
@@ -58,9 +59,8 @@ def expand_folders(inputs: list[Input]) -> list[Input]:
     files = []
     for item in inputs:
         try:
-            if item.path != STANDARD_STREAM:
-                os.stat(item.path)
-            paths = files_below(item.path) if os.path.isdir(item.path) else [item.path]
+            is_folder = item.path != STANDARD_STREAM and stat.S_ISDIR(os.stat(item.path).st_mode)
+            paths = files_below(item.path) if is_folder else [item.path]
         except OSError as error:
             raise file_error("open", error.filename, error) from error
         files += [Input(path, item.weight) for path in paths]
@@ -68,8 +68,10 @@ def expand_folders(inputs: list[Input]) -> list[Input]:
 
 
 def files_below(folder: str) -> list[str]:
-    def fail(error: OSError) -> None:
-        raise error
-
-    paths = (os.path.join(parent, name) for parent, _, names in os.walk(folder, onerror=fail) for name in names)
-    return sorted(filter(os.path.isfile, paths))
+    paths = []
+    for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
+        if entry.is_dir(follow_symlinks=False):
+            paths += files_below(entry.path)
+        elif entry.is_file():
+            paths.append(entry.path)
+    return paths

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import io
 import os
 
-from ferrule.core.errors import file_error
+from ferrule.core.errors import FerruleError, file_error
 from ferrule.core.host import fresh_memory
 from ferrule.core.inputs import Source
 from ferrule.core.threads import Workers
@@ -26,7 +27,7 @@ class FileBuffer:
         """The bytes last until the next call."""
         try:
             is_stream = path == STANDARD_STREAM
-            with open(0 if is_stream else path, "rb", buffering=0, closefd=not is_stream) as file:
+            with io.FileIO(0 if is_stream else path, closefd=not is_stream) as file:
                 status = os.fstat(file.fileno())
                 if status.st_size >= len(self.memory):
                     self.memory = fresh_memory(2 * status.st_size)
@@ -43,6 +44,8 @@ class FileBuffer:
 def load(path: str, *, merges: bool = False) -> tuple[Profile, Contents]:
     """Read one file. Its records keep their order."""
     source, _ = FileBuffer().read(path)
+    if not source.data:
+        raise FerruleError(f"{path}: the profile is empty")
     with source:
         contents = ProfileReader(Programs(Workers())).read(source.data)
     profile = Profile(merges=merges)

@@ -6,10 +6,14 @@ shares: 1 for profiles that are proportional, and 0 for those with nothing in co
 
 from __future__ import annotations
 
+import cython
+from cython.cimports.libc.stdint import int64_t, uint64_t
+
+from ferrule.core.span import NOT_FOUND
 from ferrule.formats.profile.constants import VALUE_KINDS
 from ferrule.formats.profile.contents import Contents
 from ferrule.formats.profile.profile import Profile
-from ferrule.profiles.selection import all_rows, in_context
+from ferrule.profiles.selection import all_rows, in_context, largest_count
 
 MEASURES = 1 + VALUE_KINDS  # the counters, and then each kind of value
 
@@ -21,7 +25,6 @@ class Record:
         self.counters = profile.counters_of(row)
         self.sites = [profile.sites_of(row, kind) for kind in range(VALUE_KINDS)]
         self.shape = [len(self.counters), *map(len, self.sites)]
-        self.sums = [sum(self.counters), *(sum(count for site in kind for _, count in site) for kind in self.sites)]
 
     def count_pairs(self, other: Record) -> list[list[tuple[int, int]]]:
         """For each measure, pair the counts of the same thing in two records of one shape."""
@@ -64,41 +67,57 @@ class Overlap:
                     min(base / base_sum, test / test_sum) for base, test in pairs[measure]
                 )
 
-    def add_unmatched(self, share: Share, record: Record) -> None:
+    def add_unmatched(self, share: Share, sums: list[int]) -> None:
         share.entries += 1
         for measure, test_sum in enumerate(self.test_sums):
-            share.parts[measure] += record.sums[measure] / test_sum if test_sum else 0
+            share.parts[measure] += sums[measure] / test_sum if test_sum else 0
 
 
-def records_of(profile: Profile) -> list[Record]:
-    return [Record(profile, row) for row in range(len(profile))]
+@cython.cfunc
+def add_sums(sums: list[int], profile: Profile, row: int64_t) -> None:
+    functions = profile.functions
+    for at in range(functions.counter_starts.get(row), functions.counter_starts.get(row + 1)):
+        if profile.counters.get(at):
+            sums[0] += cython.cast(uint64_t, profile.counters.get(at))
+    for kind in range(VALUE_KINDS):
+        if functions.site_count(row, kind):
+            sums[1 + kind] += sum([count for site in profile.sites_of(row, kind) for _, count in site])
 
 
-def sums_of(records: list[Record], profile: Profile, contents: Contents, context_sensitive: bool) -> list[int]:
-    if contents.is_ir:
-        records = [records[row] for row in in_context(profile, all_rows(profile), context_sensitive).to_list()]
-    return [sum(record.sums[measure] for record in records) for measure in range(MEASURES)]
+def sums_of_row(profile: Profile, row: int64_t) -> list[int]:
+    sums = [0] * MEASURES
+    add_sums(sums, profile, row)
+    return sums
+
+
+def sums_of(profile: Profile, contents: Contents, context_sensitive: bool) -> list[int]:
+    rows = in_context(profile, all_rows(profile), context_sensitive) if contents.is_ir else all_rows(profile)
+    sums = [0] * MEASURES
+    for row in rows.to_list():
+        add_sums(sums, profile, row)
+    return sums
 
 
 def compare(
-    program: Overlap, base: list[Record], test: list[Record], name_filter: bytes, cutoff: int
+    program: Overlap, base: Profile, test: Profile, name_filter: bytes, cutoff: int
 ) -> list[tuple[Record, Overlap]]:
     """Fill `program`. Return the overlap of each function that has the filter in its name or a count of the cutoff."""
-    names = {record.name for record in base}
-    by_identity = {(record.name, record.hash): record for record in base}
+    names = {base.functions.name_hashes.get(row) for row in range(base.functions.size)}
     functions = []
-    for record in test:
-        twin = by_identity.get((record.name, record.hash))
-        if record.name not in names:
-            program.add_unmatched(program.only_in_test, record)
-        elif not record.sums[0]:
+    for row in range(test.functions.size):
+        name_hash = test.functions.name_hashes.get(row)
+        twin_row = base.row_of(name_hash, test.functions.hashes.get(row))
+        if name_hash not in names:
+            program.add_unmatched(program.only_in_test, sums_of_row(test, row))
+        elif not largest_count(test, row):
             program.common.entries += 1
-        elif twin is None or twin.shape != record.shape:
-            program.add_unmatched(program.mismatched, record)
+        elif twin_row == NOT_FOUND or (twin := Record(base, twin_row)).shape != (record := Record(test, row)).shape:
+            program.add_unmatched(program.mismatched, sums_of_row(test, row))
         else:
             pairs = twin.count_pairs(record)
             program.add_common(pairs, 1)
             if max(record.counters) >= cutoff or (name_filter and name_filter in record.name):
-                functions.append((record, Overlap(twin.sums, record.sums)))
-                functions[-1][1].add_common(pairs, len(record.counters))
+                function = Overlap(sums_of_row(base, twin_row), sums_of_row(test, row))
+                function.add_common(pairs, len(record.counters))
+                functions.append((record, function))
     return functions

@@ -43,7 +43,8 @@ class Total:
         self.binary_ids.update(contents.binary_ids)
         if version := version_told_by(contents):
             self.told_versions.setdefault(version, item.path)
-        self.add_traces(contents, item.weight if contents.form == RAW else 1)
+        if contents.traces:
+            self.add_traces(contents, item.weight if contents.form == RAW else 1)
         had_overflowed = self.profile.overflowed
         is_whole = True
         for functions, counts in contents.parts:

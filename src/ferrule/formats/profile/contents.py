@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import struct
+
 from ferrule.core.errors import FormatError
 from ferrule.core.numbers import aligned
 from ferrule.core.span import address_of
@@ -32,7 +34,6 @@ class Contents:
         self.form = form
         self.version = 0
         self.flags = 0
-        self.tells_level = False  # text need not say whether the front end or an IR pass put in the counters
         self.parts: list[tuple[Functions, Counts]] = []  # a raw file has one for each instrumented library
         self.binary_ids: list[bytes] = []
         self.traces: list[Trace] = []
@@ -42,12 +43,16 @@ class Contents:
     def is_ir(self) -> bool:
         return bool(self.flags & VARIANT_MASK_IR_PROF)
 
+    @property
+    def tells_level(self) -> bool:
+        """No flag stands for the front end, so a profile without flags or functions may be of either level."""
+        return self.is_ir or any(functions.size for functions, _ in self.parts)
+
     def take_version_word(self, word: int) -> None:
         if word & VARIANT_MASK_MEMPROF:
             raise FormatError(MEMORY_REFUSAL)
         self.version = word & VERSION_MASK
         self.flags |= word & ~VERSION_MASK
-        self.tells_level = True
 
 
 class Cursor:
@@ -62,11 +67,11 @@ class Cursor:
         return FormatError(cause, address=address_of(self.data) + min(self.at, len(self.data)))
 
     def take(self, size: int, what: str) -> memoryview:
-        if self.at + size > len(self.data):
-            left = max(0, len(self.data) - self.at)
-            raise self.error(f"cut short in {what}: {size} bytes are needed and {left} are left")
+        piece = self.data[self.at : self.at + size]
+        if len(piece) < size:
+            raise self.error(f"cut short in {what}: {size} bytes are needed and {len(piece)} are left")
         self.at += size
-        return self.data[self.at - size : self.at]
+        return piece
 
     def take_padded(self, size: int, what: str) -> memoryview:
         return self.take(size + -size % WORD, what)[:size]
@@ -76,7 +81,7 @@ class Cursor:
 
     def words(self, count: int, what: str) -> list[int]:
         data = self.take(count * WORD, what)
-        return [int.from_bytes(data[at : at + WORD], self.order) for at in range(0, len(data), WORD)]
+        return list(struct.unpack(f"{'<' if self.order == 'little' else '>'}{count}Q", data))
 
     def binary_ids(self, size: int) -> list[bytes]:
         """Each id is a word that gives its length, and then its bytes, padded to a word."""
@@ -92,7 +97,7 @@ class Cursor:
 
 
 def pack_words(*words: int) -> bytes:
-    return b"".join(word.to_bytes(WORD, "little") for word in words)
+    return struct.pack(f"<{len(words)}Q", *words)
 
 
 def pack_sized(data: bytes) -> bytes:

@@ -135,9 +135,10 @@ class RecordReader:
         name_at = at + ENTRY_HEADER_SIZE
         require(span, name_at, name_size, b"a function's name runs past the end of the records")
         require(span, name_at + name_size, data_size, b"a function's data runs past the end of the records")
-        name_hash = self.functions.symbols.add(part(span, name_at, name_size))
-        if name_size == 0 or name_hash != u64(span, at + ENTRY_NAME_HASH):
-            damaged(span, at, b"a function's name is empty or does not match its hash")
+        if name_size == 0:
+            damaged(span, at, b"a function's name is empty")
+        name_hash = u64(span, at + ENTRY_NAME_HASH)
+        self.functions.symbols.learn(name_hash, part(span, name_at, name_size), True)
         data = part(span, name_at + name_size, data_size)
         used: int64_t = 0
         while used < data.size:

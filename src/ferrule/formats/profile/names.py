@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import _thread
 import zlib
-from _md5 import md5  # type: ignore[import-not-found]  # twice as fast as hashlib's on short input
+from _md5 import md5  # type: ignore[import-not-found]  # faster than hashlib's on short input, and to import
 
 import cython
 from cython.cimports.libc.stdint import int64_t, uint64_t

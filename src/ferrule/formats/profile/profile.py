@@ -253,6 +253,11 @@ class Profile:
         return node
 
     @cython.cfunc
+    def row_of(self, name_hash: uint64_t, function_hash: uint64_t) -> int64_t:
+        """In a profile that merges, return a record's row, or NOT_FOUND."""
+        return self.identities.find(mix(Digest(0, 0), name_hash, function_hash))
+
+    @cython.cfunc
     def name_of(self, row: int64_t) -> Span:
         return self.functions.symbols.names.get(self.functions.symbols.number_of(self.functions.name_hashes.get(row)))
 

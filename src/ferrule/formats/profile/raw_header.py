@@ -49,6 +49,10 @@ HEADER_FIELDS = {
     "VNamesSize": 10,
     "ValueKindLast": 8,
 }
+ABSENT_FIELDS = dict.fromkeys(HEADER_FIELDS, 0)
+FIELDS_OF_VERSION = {
+    version: [name for name, since in HEADER_FIELDS.items() if version >= since] for version in RAW_VERSIONS
+}
 
 
 class RawSections:
@@ -90,8 +94,8 @@ def read_fields(cursor: Cursor, version_word: int) -> dict[str, int]:
     if version not in RAW_VERSIONS:
         known = f"{RAW_VERSIONS[0]} to {RAW_VERSIONS[-1]}, from LLVM 14 to 23"
         raise cursor.error(f"raw profile version {version} is not supported; ferrule reads {known}")
-    present = [name for name, since in HEADER_FIELDS.items() if version >= since]
-    fields = dict.fromkeys(HEADER_FIELDS, 0) | dict(zip(present, cursor.words(len(present), "the header"), strict=True))
+    present = FIELDS_OF_VERSION[version]
+    fields = ABSENT_FIELDS | dict(zip(present, cursor.words(len(present), "the header"), strict=True))
     if version_word & VARIANT_MASK_DBG_CORRELATE or (fields["NumCounters"] and not fields["NumData"]):
         raise cursor.error(
             "the profile has counters only, and must be correlated with its binary; "

@@ -71,7 +71,7 @@ class TargetNamer:
     @cython.nogil
     def find_called(self, records: Span, counts: Counts) -> None:
         """Few functions are called indirectly, so the table holds those, and the records are looked up in it."""
-        self.called.reset(SPARSE_TABLE)
+        self.called.reset(min(SPARSE_TABLE, records.size // self.layout.record_size))
         for entry in range(counts.values.size):
             if counts.value_kinds.get(entry) == IPVK_INDIRECT_CALL_TARGET:
                 self.called.add(key_for(counts.values.get(entry)))

@@ -10,6 +10,7 @@ from cython.cimports.libc.stdint import int64_t, uint64_t
 from ferrule.core.arena import Arena
 from ferrule.core.columns import Column8, Column32, Column64, clear
 from ferrule.core.numbers import MAX_U32
+from ferrule.core.span import to_bytes
 from ferrule.formats.profile.constants import VALUE_KINDS
 from ferrule.formats.profile.names import NameTable
 
@@ -49,7 +50,7 @@ class Functions:
         self.conflicts = []
 
     def name(self, row: int64_t) -> bytes:
-        return self.symbols.name(cython.cast(uint64_t, self.name_hashes.get(row)))
+        return to_bytes(self.symbols.names.get(self.symbols.number_of(self.name_hashes.get(row))))
 
     def hash(self, row: int64_t) -> int:
         return cython.cast(uint64_t, self.hashes.get(row))

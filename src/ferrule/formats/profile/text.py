@@ -108,7 +108,6 @@ class TextReader:
             raise self.expected("a flag such as :ir")
         self.advance()
         contents.flags |= DIRECTIVES[directive]
-        contents.tells_level |= directive in (b":fe", b":ir", b":csir")
         if directive == b":not_entry_first":
             contents.flags &= ~VARIANT_MASK_INSTR_ENTRY
         elif directive == b":temporal_prof_traces":
