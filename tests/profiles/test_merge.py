@@ -62,10 +62,10 @@ def test_flags(flags):
     assert_merges_like_peer("a", "b", *flags)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
-def test_text_as_windows_saves_it(encoding):
+@pytest.mark.parametrize(("encoding", "ending"), [("utf-8-sig", "\r\n"), ("utf-16", "\r\n"), ("utf-8", "\r")])
+def test_text_as_editors_save_it(encoding, ending):
     for name, text in {"a": ":ir\nf \n7\n1\n3\n", "list": "2,a\n", "names": "f é\n"}.items():
-        write(name, text.replace("\n", "\r\n").encode(encoding))
+        write(name, text.replace("\n", ending).encode(encoding))
     profdata("merge", "-f", "list", "-r", "names", "-o", "out")
     assert counts_in("out") == {"é": [6]}
 
@@ -177,6 +177,7 @@ def test_front_end_hashes_are_not_relabelled_silently():
     assert profdata("merge", "out", "a", "-o", "out").err == ""
     assert version_of("out") == 12
     assert "out: its front-end function hashes" in profdata("merge", "--for=clang-22", "out", "-o", "new").err
+    assert "a: older inputs make" in profdata("merge", "a", raw("b", 1, flags=0, version=8), "-o", "new").err
 
 
 @pytest.mark.parametrize(

@@ -15,6 +15,7 @@ from ferrule.formats.profile.indexed import (
 from ferrule.formats.profile.profile import Profile
 
 OLDEST_WRITTEN = 7
+UNTOLD = NEWEST_VERSION + 1  # for an input whose compiler reads version 12, and perhaps 13
 WITH_THIRD_FRONT_END_HASH = 6
 WITH_SECOND_FRONT_END_HASH = 5
 
@@ -49,7 +50,7 @@ def version_for(compiler: str) -> int:
 def version_told_by(contents: Contents) -> int | None:
     """Return a version that the compiler behind an input is known to read."""
     if contents.form == RAW:
-        return INDEXED_VERSION_OF_RAW.get(contents.version)
+        return INDEXED_VERSION_OF_RAW.get(contents.version, UNTOLD)
     return contents.version if contents.form == INDEXED else None
 
 
@@ -72,7 +73,7 @@ def front_end_hash(version: int) -> int:
 def choose_version(asked: int | None, told: dict[int, str], profile: Profile, about: Contents) -> tuple[int, list[str]]:
     """`told` has an input for each version that inputs told. Return the version, and warnings about what it costs."""
     needed = versions_needed(profile, about)
-    version = asked or max(OLDEST_WRITTEN, min(told, default=NEWEST_VERSION), *needed.values())
+    version = asked or max(OLDEST_WRITTEN, min([*told, NEWEST_VERSION]), *needed.values())
     warnings = [
         f"indexed version {version} cannot hold {name}, which need {first}; they are left out"
         for name, first in needed.items()
@@ -82,6 +83,11 @@ def choose_version(asked: int | None, told: dict[int, str], profile: Profile, ab
         f"{path}: its front-end function hashes are those of indexed version {theirs}; "
         f"in version {version}, clang will take some of its functions for out of date"
         for theirs, path in told.items()
-        if not about.is_ir and front_end_hash(theirs) != front_end_hash(version)
+        if not about.is_ir and theirs != UNTOLD and front_end_hash(theirs) != front_end_hash(version)
     ]
+    if not about.is_ir and not asked and UNTOLD in told and version < WITH_VTABLES:
+        warnings.append(
+            f"{told[UNTOLD]}: older inputs make the result indexed version {version}; if clang 22 made this file, "
+            "it will take some of its functions for out of date. Choose the compiler with --for"
+        )
     return version, warnings

@@ -116,6 +116,7 @@ class ProfileReader:
             raise FormatError(str(error)) from error
         if "\0" in decoded:
             raise FormatError("not a raw, indexed or text profile")
+        decoded = decoded.replace("\r\n", "\n").replace("\r", "\n")
         try:
             return read_text_profile(decoded.encode(errors="surrogateescape"), self.empty_counts(0))
         except FormatError as error:
