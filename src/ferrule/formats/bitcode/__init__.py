@@ -1,0 +1,1 @@
+"""LLVM bitcode, as LLVM 22 writes it."""

@@ -1,0 +1,103 @@
+"""Finding the modules in a bitcode file.
+
+After the magic number, each module is an IDENTIFICATION block, which names its producer, and a MODULE block. A
+STRTAB block holds the symbol names of all the modules before it. For Apple's targets a wrapper comes first:
+
+    magic[4]  version[4]  offset[4]  size[4]  cpu type[4]
+"""
+
+import cython
+from cython.cimports.libc.stdint import int64_t
+
+from ferrule.core.errors import FormatError
+from ferrule.core.inputs import Source
+from ferrule.core.span import Span, part, require, starts_with, u32
+from ferrule.formats.bitcode.constants import (
+    ENTER_SUBBLOCK,
+    IDENTIFICATION_BLOCK,
+    IDENTIFICATION_CODE_STRING,
+    MODULE_BLOCK,
+    STRTAB_BLOCK,
+    TOP_LEVEL_WIDTH,
+)
+from ferrule.formats.bitcode.cursor import END, WORD_BITS, Cursor
+from ferrule.formats.bitcode.records import Records
+
+MAGIC = b"BC\xc0\xde"
+WRAPPER_MAGIC = b"\xde\xc0\x17\x0b"
+WRAPPER_OFFSET = 8
+WRAPPER_SIZE = 12
+SMALLEST_BLOCK_BITS = 3 * WORD_BITS
+CURRENT_LLVM = 22
+
+
+def is_bitcode(data: memoryview) -> bool:
+    return bytes(data[: len(MAGIC)]) in (MAGIC, WRAPPER_MAGIC)
+
+
+@cython.final
+@cython.cclass
+class ModulePlace:
+    source: Source
+    producer: bytes
+    stream: Span
+    position: int64_t  # of the block, just after its id
+    string_table: Span
+
+    def needs_upgrade(self) -> bool:
+        """An older LLVM means other things by some records. A newer one is refused only where it writes new ones."""
+        major = self.producer.removeprefix(b"LLVM").partition(b".")[0]
+        return not major.isdigit() or int(major) < CURRENT_LLVM
+
+
+@cython.cfunc
+def unwrapped(data: Span) -> Span:
+    if starts_with(data, WRAPPER_MAGIC):
+        require(data, u32(data, WRAPPER_OFFSET), u32(data, WRAPPER_SIZE), b"the wrapped bitcode is cut short")
+        data = part(data, u32(data, WRAPPER_OFFSET), u32(data, WRAPPER_SIZE))
+    if not starts_with(data, MAGIC):
+        raise FormatError("not bitcode", offset=0)
+    return data
+
+
+@cython.cfunc
+@cython.nogil
+def read_records(cursor: Cursor, records: Records) -> None:
+    """Add all the records of the announced block."""
+    cursor.enter()
+    while (code := cursor.next_record(records.operands)) != END:
+        records.close(code)
+
+
+def find_modules(source: Source, cursor: Cursor, scratch: Records) -> list[ModulePlace]:
+    place: ModulePlace
+    places: list[ModulePlace] = []
+    named = 0
+    producer = b""
+    cursor.start(unwrapped(cursor.fields.arena.hold(source.data)), WORD_BITS)
+    # Anything but a block is padding, such as an archive adds.
+    while cursor.at + SMALLEST_BLOCK_BITS <= 8 * cursor.data.size and cursor.fixed(TOP_LEVEL_WIDTH) == ENTER_SUBBLOCK:
+        cursor.block = cursor.vbr(8)
+        scratch.keep(0)
+        if cursor.block == IDENTIFICATION_BLOCK:
+            read_records(cursor, scratch)
+            producer = scratch.text(0, 0) if scratch.codes.get(0) == IDENTIFICATION_CODE_STRING else b""
+        elif cursor.block == STRTAB_BLOCK:
+            cursor.blob = part(cursor.data, 0, 0)
+            read_records(cursor, scratch)
+            for place in places[named:]:
+                place.string_table = cursor.blob
+            named = len(places)
+        else:
+            if cursor.block == MODULE_BLOCK:
+                place = ModulePlace()
+                place.source, place.producer = source, producer
+                place.stream = cursor.data
+                place.position = cursor.at
+                places.append(place)
+            cursor.skip()
+    if not places:
+        raise FormatError("the bitcode holds no module")
+    if named < len(places) and not place.needs_upgrade():
+        raise FormatError("the bitcode is cut short before its string table")
+    return places

@@ -1,0 +1,1 @@
+"""Linking LLVM modules, record by record."""
