@@ -75,7 +75,7 @@ def comdat_error(selection: Selection, name: int64_t, problem: str) -> LinkError
 def compare_copies(values: Values, name: int64_t, kind: int64_t, row: int64_t) -> int64_t:
     selection = values.selection
     row = values.state.module.aliased_object(row)
-    symbol = aliased_symbol(values, values.symbols.owners.get(name))
+    symbol = aliased_symbol(values, 2 * values.symbols.owners.get(name))
     is_variable: cython.bint = row != NO_GLOBAL and selection.rows.get(row, KIND) == MODULE_CODE_GLOBALVAR
     if not is_variable or values.symbols.rows.get(symbol, KIND) != MODULE_CODE_GLOBALVAR:
         comdat = values.symbols.quoted(name)
@@ -92,19 +92,18 @@ def compare_copies(values: Values, name: int64_t, kind: int64_t, row: int64_t) -
 
 
 @cython.cfunc
-def aliased_symbol(values: Values, symbol: int64_t) -> int64_t:
+def aliased_symbol(values: Values, handle: int64_t) -> int64_t:
     """Follow aliases, casts and offsets. Return zero if they lead to no symbol."""
     rows = values.symbols.rows
     for _ in range(rows.size):
-        if rows.get(symbol, KIND) != MODULE_CODE_ALIAS:
-            return symbol
-        handle = rows.get(symbol, CONTENT)
         while handle & 1:
             code = values.constants.load(handle >> 1)
             if code not in (CST_CODE_CE_CAST, CST_CODE_CE_GEP, CST_CODE_CE_GEP_WITH_INRANGE):
                 return 0
             handle = values.constants.operands.get(first_value_operand(CONSTANT_LAYOUTS, code))
-        symbol = handle >> 1
+        if rows.get(handle >> 1, KIND) != MODULE_CODE_ALIAS:
+            return handle >> 1
+        handle = rows.get(handle >> 1, CONTENT)
     return 0
 
 

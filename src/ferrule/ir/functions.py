@@ -58,7 +58,7 @@ class Batch:
         self.out.flush(self.rewriter.writer.buffer.view())
 
     def finish(self, places: range) -> None:
-        pass
+        self.rewriter.ids.place.release()
 
 
 @cython.cfunc

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from ferrule.core.arena import Arena
 from ferrule.core.errors import Diagnostics
 from ferrule.core.inputs import Source
 from ferrule.core.outputs import OutputFile, Outputs
@@ -91,9 +92,10 @@ def link_archive(source: Source, loader: Loader, diagnostics: Diagnostics) -> So
 class Merger:
     """Threads read modules ahead, and each is added in its turn."""
 
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: Program, largest_input: int) -> None:
         self.program = program
-        self.module = Module(program.state.arena)
+        self.module = Module(Arena())  # of its own, to be freed before the output is written
+        self.module.nodes.expect(largest_input)
 
     def prepare(self, current: Input) -> None:
         with Reading(current.place.source):
@@ -104,11 +106,12 @@ class Merger:
             self.program.add_module(current, self.module)
 
     def finish(self, current: Input) -> None:
-        pass
+        current.place.release()
 
 
 def merge_modules(program: Program, inputs: list[Input], workers: Workers) -> None:
-    workers.pipeline(inputs, lambda: Merger(program))
+    largest = max((len(current.place.source.data) for current in inputs), default=0)
+    workers.pipeline(inputs, lambda: Merger(program, largest))
     program.finish()
 
 

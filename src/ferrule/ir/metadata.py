@@ -20,6 +20,8 @@ from ferrule.formats.bitcode.constants import (
     DI_TYPE_TAG,
     METADATA_ARG_LIST,
     METADATA_COMPOSITE_TYPE,
+    METADATA_LOCAL_VAR,
+    METADATA_LOCATION,
     METADATA_STRINGS,
     METADATA_VALUE,
 )
@@ -54,7 +56,7 @@ OPEN = 1  # waits for its operands
 MAPPED = 2
 
 # What real inputs lead to, for sizing tables. Too much costs only address space.
-INPUT_BYTES_PER_NODE = 192
+INPUT_BYTES_PER_NODE = 128
 INPUT_BYTES_PER_STRING = 512
 
 
@@ -251,7 +253,7 @@ class Metadata:
         first = self.nodes.starts.get(row)
         for index in range(self.nodes.count(row)):
             role = role_of(layout, index)
-            operand = self.nodes.operands.get(first + index)
+            operand: int64_t = self.nodes.operands.get(first + index)
             if role == METADATA or (role == OPTIONAL_METADATA and operand):
                 operand -= role == OPTIONAL_METADATA
                 if not self.settle(operand) and self.entry(operand) == UNSEEN:
@@ -266,7 +268,7 @@ class Metadata:
         layout = layout_of(NODE_LAYOUTS, code)
         for index in range(operands.size):
             role = role_of(layout, index)
-            operand = operands.get(index)
+            operand: int64_t = operands.get(index)
             if role == METADATA or (role == OPTIONAL_METADATA and operand):
                 operand -= role == OPTIONAL_METADATA
                 entry = self.entry(operand)
@@ -295,6 +297,8 @@ class Metadata:
         if self.reserved.get(row):
             self.pool.fill(self.reserve(row), code)
             return self.reserve(row)
+        if row >= self.ids.module_metadata and code in (METADATA_LOCATION, METADATA_LOCAL_VAR):
+            return self.pool.add_unshared(code)  # it lies in its function's scope, so looking for its like is a waste
         return add_member(self.pool, code) if is_named_member(self.nodes, row) else self.pool.add(code)
 
     @cython.cfunc

@@ -24,6 +24,7 @@ from ferrule.formats.bitcode.constants import (
     DI_TYPE_OFFSET,
     DI_TYPE_SIZE,
     DI_TYPE_TAG,
+    DW_TAG_ARRAY_TYPE,
     DW_TAG_CONST_TYPE,
     DW_TAG_INHERITANCE,
     DW_TAG_MEMBER,
@@ -136,13 +137,12 @@ class OdrChecker:
         parts: list[object] = []
         for _ in range(TYPE_DEPTH):
             code = nodes.codes.get(operand - 1) if operand else 0
-            if code == METADATA_BASIC_TYPE:
-                return [*parts, self.text(nodes.get(operand - 1, DI_TYPE_NAME))]
-            if code not in (METADATA_DERIVED_TYPE, METADATA_COMPOSITE_TYPE):
+            if code not in (METADATA_BASIC_TYPE, METADATA_DERIVED_TYPE, METADATA_COMPOSITE_TYPE):
                 break
-            if code == METADATA_COMPOSITE_TYPE and nodes.get(operand - 1, DI_TYPE_IDENTIFIER):
-                return [*parts, self.text(nodes.get(operand - 1, DI_TYPE_IDENTIFIER))]
             tag = nodes.get(operand - 1, DI_TYPE_TAG)
+            if code != METADATA_DERIVED_TYPE and tag != DW_TAG_ARRAY_TYPE:
+                # Some modules leave out a class's identifier, and some the arguments in its name.
+                return [*parts, self.text(nodes.get(operand - 1, DI_TYPE_NAME)).partition(b"<")[0]]
             if tag not in (DW_TAG_TYPEDEF, DW_TAG_TEMPLATE_ALIAS, DW_TAG_CONST_TYPE, DW_TAG_VOLATILE_TYPE):
                 parts.append(tag)
             operand = nodes.get(operand - 1, DI_TYPE_BASE)

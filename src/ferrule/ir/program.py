@@ -12,6 +12,7 @@ from ferrule.formats.bitcode.constants import (
     METADATA_NAME,
     MODULE_CODE_FUNCTION,
     MODULE_CODE_GLOBALVAR,
+    MODULE_CODE_IFUNC,
 )
 from ferrule.formats.bitcode.data_layout import DataLayout
 from ferrule.formats.bitcode.global_values import CONTENT, FIELD_COUNT, IS_DEFINED, KIND, VALUE_FIELDS, VALUE_TYPE
@@ -21,7 +22,7 @@ from ferrule.formats.bitcode.records import Pool
 from ferrule.ir import module_flags
 from ferrule.ir.arrays import Arrays
 from ferrule.ir.attributes import Attributes
-from ferrule.ir.comdats import choose_comdats
+from ferrule.ir.comdats import aliased_symbol, choose_comdats
 from ferrule.ir.internalize import internalize
 from ferrule.ir.metadata import Metadata
 from ferrule.ir.options import Input
@@ -133,7 +134,10 @@ class Program:
         kind = old.get(row, KIND)
         self.attach(row, symbol)
         if kind not in (MODULE_CODE_FUNCTION, MODULE_CODE_GLOBALVAR):
-            new.set(symbol, CONTENT, self.values.map_aliasee(old.get(row, CONTENT) - 1))
+            handle = self.values.map_aliasee(old.get(row, CONTENT) - 1)
+            new.set(symbol, CONTENT, handle)
+            if kind == MODULE_CODE_IFUNC:
+                self.symbols.is_referenced.set(aliased_symbol(self.values, handle), 1)
             return
         for field in range(VALUE_FIELDS, FIELD_COUNT):
             if value := old.get(row, field):

@@ -38,7 +38,8 @@ class Types:
     def begin_module(self) -> None:
         """A name that is taken gets a number, counted as LLVM counts it."""
         module = self.state.module
-        self.taken.difference_update(self.offered.values())
+        if self.state.options.keep_struct_names:  # otherwise a struct that was never used keeps its claim
+            self.taken.difference_update(self.offered.values())
         self.offered = {}
         for row in range(module.types.codes.size):
             if module.type_names.count(row) and module.types.codes.get(row) != TYPE_CODE_TARGET_TYPE:
@@ -84,8 +85,7 @@ class Types:
         elif name and self.state.options.keep_struct_names:
             number = self.pool.add_salted(code, salt_of(without_numbers(name)))
         elif code == TYPE_CODE_OPAQUE:
-            number = self.pool.reserve()
-            self.pool.fill(number, code)
+            number = self.pool.add_unshared(code)
         else:
             number = self.pool.add(code)
         if number == next_number:

@@ -28,6 +28,7 @@ from ferrule.formats.bitcode.global_values import (
     COLLECTOR,
     COMDAT,
     DLL_STORAGE,
+    DSO_LOCAL,
     FIELD_COUNT,
     IS_DEFINED,
     KIND,
@@ -106,7 +107,8 @@ class Values:
             handle = 2 * self.private_copy(value)
         else:
             symbol = self.symbol_for(value)
-            self.symbols.is_referenced.set(symbol, 1)
+            if not is_aliasee:  # an alias is dropped together with its aliasee
+                self.symbols.is_referenced.set(symbol, 1)
             handle = self.seen_from(symbol, rows.get(value, ADDRESS_SPACE)) if symbol else MISSING
         if not is_aliasee:
             self.state.ids.values.set(value, handle)
@@ -162,6 +164,7 @@ class Values:
         if not symbol:
             symbol = self.new_symbol(row, is_linked)
         elif is_linked and self.extends_array(row, symbol):
+            self.symbols.last_suffix += 1  # LLVM spends a number here too
             self.await_contents(row, symbol)
         elif is_linked:
             symbol = self.replace(symbol, row)
@@ -178,7 +181,9 @@ class Values:
     def new_symbol(self, row: int64_t, is_linked: cython.bint) -> int64_t:
         symbol = self.symbols.add()
         self.describe(symbol, row, is_linked)
-        self.symbols.give_name(symbol, self.selection.rows.get(row, NAME), not self.symbols.rows.is_local(symbol))
+        # An intrinsic may go by any number, since LLVM renames it after its type when it reads the module.
+        insists: cython.bint = not self.symbols.rows.is_local(symbol) and not self.selection.is_intrinsic(row)
+        self.symbols.give_name(symbol, self.selection.rows.get(row, NAME), insists)
         return symbol
 
     @cython.cfunc
@@ -203,7 +208,6 @@ class Values:
             self.symbols.rows.set(symbol, VISIBILITY, DEFAULT_VISIBILITY)
             self.symbols.rows.set(symbol, DLL_STORAGE, 0)
             self.symbols.give_name(symbol, self.selection.rows.get(row, NAME), False)
-            self.symbols.is_referenced.set(symbol, 1)
         return self.private_copies[row]
 
     @cython.cfunc
@@ -248,6 +252,7 @@ class Values:
         if rows.get(symbol, KIND) in (MODULE_CODE_ALIAS, MODULE_CODE_IFUNC):
             is_function: cython.bint = self.types.pool.load(rows.get(symbol, VALUE_TYPE)) == TYPE_CODE_FUNCTION
             rows.set(symbol, KIND, MODULE_CODE_FUNCTION if is_function else MODULE_CODE_GLOBALVAR)
+            rows.set(symbol, DSO_LOCAL, 0)
         if rows.get(symbol, LINKAGE) != EXTERNAL_WEAK:
             rows.set(symbol, LINKAGE, EXTERNAL)
         for field in range(VALUE_FIELDS, FIELD_COUNT):

@@ -44,6 +44,10 @@ class ModulePlace:
     position: int64_t  # of the block, just after its id
     string_table: Span
 
+    def release(self) -> None:
+        """Stop the file's pages from counting as the process's memory, until they are read again."""
+        self.source.release(0, len(self.source.data))
+
     def needs_upgrade(self) -> bool:
         """An older LLVM means other things by some records. A newer one is refused only where it writes new ones."""
         major = self.producer.removeprefix(b"LLVM").partition(b".")[0]

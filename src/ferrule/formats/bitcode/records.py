@@ -90,6 +90,12 @@ class Records:
     def __getitem__(self, row: int64_t) -> tuple[int, list[int]]:
         return self.codes.get(row), [self.get(row, index) for index in range(self.count(row))]
 
+    def expect(self, size: int64_t) -> None:
+        """Reserve address space for the records of this many bytes of bitcode, which saves moving them."""
+        self.operands.reserve(size // 2)
+        self.starts.reserve(size // 8)
+        self.codes.reserve(size // 8)
+
     def operand(self, row: int64_t, index: int64_t) -> int:
         return self.get(row, index)
 
@@ -173,10 +179,7 @@ class Pool:
         clear(self.operands)
         for operand in operands:
             self.operands.append(operand)
-        if shared:
-            return self.add(code)
-        self.fill(self.reserve(), code)
-        return self.starts.size - 1
+        return self.add(code) if shared else self.add_unshared(code)
 
     @cython.cfunc
     @cython.inline
@@ -224,6 +227,12 @@ class Pool:
         if number == self.starts.size:
             self.starts.append(self.encode(code))
         return number
+
+    @cython.cfunc
+    @cython.nogil
+    def add_unshared(self, code: int64_t) -> int64_t:
+        self.starts.append(self.encode(code))
+        return self.table.skip_number()
 
     @cython.cfunc
     @cython.nogil
