@@ -1,6 +1,5 @@
 """ferrule-ir-link beside llvm-link."""
 
-
 from benchmarks.case import Case, ferrule_command, llvm_command
 
 
