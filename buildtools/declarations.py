@@ -45,7 +45,7 @@ class Module:
         self.name = ".".join(path.relative_to(project.root).with_suffix("").parts)
         self.text = path.read_text()
         self.body = ast.parse(self.text, path).body
-        self.is_compiled = any(ast.unparse(node) == "import cython" for node in self.body[:20])
+        self.is_compiled = bool(re.search(r"^(import|from) cython\b", self.text, re.MULTILINE))
 
     def imports(self) -> Iterator[tuple[ast.ImportFrom, "Module"]]:
         for node in self.body:

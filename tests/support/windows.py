@@ -5,9 +5,13 @@ import struct
 from functools import cache
 from pathlib import Path
 
+from ferrule.linkers.pe.flags import FlagReader
+from ferrule.linkers.pe.options import Options
 from tests.support.commands import cache_lock, run, write
 
 MSVC = "x86_64-pc-windows-msvc"
+X86 = "i686-pc-windows-msvc"
+ARM64 = "aarch64-pc-windows-msvc"
 MINGW = "x86_64-w64-mingw32"
 START = ".text\n.globl main\nmain: ret\n"
 BARE = ("/entry:main", "/subsystem:console")
@@ -28,15 +32,22 @@ def comdat(name, body, selection="discard", section=".text", flags="xr"):
     return f'.section {section},"{flags}",{selection},{name}\n.globl {name}\n{name}:\n{body}\n'
 
 
-def import_library(dll, *exports):
+def import_library(dll, *exports, machine="i386:x86-64"):
     stem = Path(dll).stem
     definition = write(f"{stem}.def", "\n".join([f"LIBRARY {dll}", "EXPORTS", *exports]))
-    run("llvm-dlltool", "-m", "i386:x86-64", "-d", definition, "-l", f"{stem}.lib")
+    run("llvm-dlltool", "-k", "-m", machine, "-d", definition, "-l", f"{stem}.lib")
     return f"{stem}.lib"
 
 
 def link(*arguments, out="out.exe", **options):
     return run("ferrule-link", f"/out:{out}", *arguments, **options)
+
+
+def options_for(*arguments):
+    options = Options()
+    for argument in arguments:
+        FlagReader(options).apply(argument)
+    return options
 
 
 def link_error(*arguments):
@@ -60,7 +71,7 @@ def mingw_link(*arguments, driver="clang++"):
 
 @cache
 def wine_environment():
-    with cache_lock("wine") as prefix:
+    with cache_lock("wine-prefix") as prefix:
         environment = {"WINEPREFIX": str(prefix), "WINEDEBUG": "-all", "WINEDLLOVERRIDES": "mscoree,mshtml="}
         prefix.mkdir(exist_ok=True)
         run("wineserver", "--persistent=20", env=environment, status=None)  # it fails if one is running already
@@ -97,8 +108,9 @@ class Image:
         self.data = Path(path).read_bytes()
         header = struct.unpack_from("<I", self.data, 0x3C)[0] + 4
         count, self.time_stamp, symbols, symbol_count, optional_size = struct.unpack_from("<2xHIIIH", self.data, header)
-        self.base = struct.unpack_from("<Q", self.data, header + 44)[0]
-        self.directories = [struct.unpack_from("<II", self.data, header + 132 + 8 * number) for number in range(16)]
+        self.base = struct.unpack_from("<Q" if optional_size == 240 else "<4xI", self.data, header + 44)[0]
+        directories = header + 20 + optional_size - 8 * 16
+        self.directories = [struct.unpack_from("<II", self.data, directories + 8 * number) for number in range(16)]
         self.sections, self.rvas, self.flags = {}, {}, {}
         for number in range(count):
             fields = struct.unpack_from("<8sIIII12xI", self.data, header + 20 + optional_size + 40 * number)

@@ -8,11 +8,20 @@ from pathlib import Path
 import pytest
 
 from ferrule.core.errors import Diagnostics, FerruleError
-from ferrule.linkers.pe.flags import FlagReader
 from ferrule.linkers.pe.link import link as link_in_process
-from ferrule.linkers.pe.options import Options
 from tests.support.commands import run, write
-from tests.support.windows import BARE, MINGW, MSVC, START, assemble, compile_source, import_library, link, link_error
+from tests.support.windows import (
+    BARE,
+    MINGW,
+    MSVC,
+    START,
+    assemble,
+    compile_source,
+    import_library,
+    link,
+    link_error,
+    options_for,
+)
 
 DEBUG_FORMATS = {
     "codeview": (MSVC, "-g", "-gcodeview"),
@@ -73,13 +82,6 @@ def test_damage_is_one_line_with_file_member_offset_and_cause():
     )
 
 
-def options_for(*arguments):
-    options = Options()
-    for argument in arguments:
-        FlagReader(options).apply(argument)
-    return options
-
-
 @pytest.mark.parametrize("victim", ["a.obj", "b.lib", "some.lib"])
 def test_damaged_inputs_never_crash(victim):
     source = "struct S { virtual int f(); int a; }; int g(), h(); inline int i() { return g() + h(); } int main() { S s; return i(); }"
@@ -131,10 +133,10 @@ def test_output_to_a_device_does_not_replace_it():
 @pytest.mark.parametrize(
     ("flag", "message"),
     [
-        ("/guard:cf", "/guard:cf: this flag is not supported"),
-        ("/DELAYLOAD:a.dll", "not supported"),
+        ("/WINMD", "/WINMD: this flag is not supported"),
         ("/opt:lldtailmerge", "not supported"),
-        ("/machine:x86", "cannot link for x86"),
+        ("/machine:x86", "a.obj: this is for x64, but /MACHINE is for x86"),
+        ("/machine:arm64ec", "cannot link for arm64ec"),
         ("/debgu", "unknown flag; did you mean /debug?"),
         ("-frobnicate", "unknown flag"),
         ("/base:12", "a multiple of 64 KiB"),

@@ -191,6 +191,10 @@ def test_map_files():
     )
 
 
+def test_a_map_can_go_to_standard_output():
+    assert "main.obj:(.text)" in link(assemble("main", START), *BARE, "/lldmap:-").out
+
+
 def test_time_and_summary():
     out = link(assemble("main", START), *BARE, "/debug", "/time", "/summary").out
     assert all(text in out for text in ("load inputs", "merge types", "total", "1  Input objects", "1  Public symbol"))

@@ -170,4 +170,4 @@ def test_other_kinds_of_file_are_refused(content, cause):
 
 
 def test_another_machine_is_refused():
-    assert "a.obj: cannot link for arm64" in link_error(assemble("a", "ret", "aarch64-windows-msvc"), *BARE)
+    assert "a.obj: cannot link for arm;" in link_error(assemble("a", "nop", "thumbv7-windows-msvc"), *BARE)

@@ -166,7 +166,11 @@ def test_header_flags_and_whole_archives():
 
 @pytest.mark.parametrize(
     ("flag", "message"),
-    [("--wrap=f", "not supported"), ("--frobnicate", "unknown flag"), ("--stack=x", "--stack=x: 'x' is not a number")],
+    [
+        ("--defsym=f=1", "not supported"),
+        ("--frobnicate", "unknown flag"),
+        ("--stack=x", "--stack=x: 'x' is not a number"),
+    ],
 )
 def test_flags_that_cannot_be_honoured(flag, message):
     assert message in run("ld.ferrule", assemble("main", START), "-emain", flag, status=1).err

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.codeview import record, with_codeview
 from tests.support.commands import run, write
 from tests.support.pdb import Pdb, differences, kind_of, records
 from tests.support.windows import BARE, START, Image, assemble, compile_source, import_library, link, link_error, wine
@@ -18,18 +19,6 @@ def compare_with_lld(*arguments, **options):
     link(*arguments, "/debug")
     assert list(differences("out.pdb", "lld.pdb", **options)) == []
     return run("llvm-pdbutil", "dump", "--all", "out.pdb").out
-
-
-def record(kind, body):
-    return struct.pack("<HH", len(body) + 2, kind) + body
-
-
-def with_codeview(name, *, types=b"", symbols=b"", code=""):
-    def section(title, data):
-        return f'.section {title},"dr"\n.long 4\n.byte {",".join(map(str, data))}\n'
-
-    subsection = struct.pack("<II", 0xF1, len(symbols)) + symbols + bytes(-len(symbols) % 4)
-    return assemble(name, code + (section(".debug$T", types) if types else "") + section(".debug$S", subsection))
 
 
 @pytest.mark.parametrize("flag", ["/opt:noref", "/opt:ref"])

@@ -9,6 +9,7 @@ from ferrule import __version__
 from ferrule.cli.report import Reporter, print_counts, print_times
 from ferrule.core.arguments import expand_response_files, split_gnu, split_windows
 from ferrule.core.errors import FerruleError
+from ferrule.core.inputs import InputFiles
 from ferrule.formats.coff.export_request import parse_number
 from ferrule.linkers.pe.flags import FlagReader, split_flag
 from ferrule.linkers.pe.link import LinkResult, link
@@ -55,8 +56,11 @@ class LinkCommand:
         if name != "threads" and (name == "wholearchive" or len(self.options.inputs) == input_count):
             self.options.command_line.append(argument)
 
-    def run(self) -> LinkResult:
+    def run(self) -> LinkResult | None:
         options = self.options
+        if options.definition_file and not options.inputs:
+            self.write_import_library(options.definition_file)
+            return None
         if options.time_stamp is None and (epoch := os.environ.get("SOURCE_DATE_EPOCH")):
             try:
                 options.time_stamp = parse_number(epoch, 32, base=10)
@@ -71,11 +75,31 @@ class LinkCommand:
             print_times(result.seconds, result.total_seconds)
         return result
 
+    def write_import_library(self, definition_file: str) -> None:
+        from ferrule.linkers.pe import librarian
+
+        options = self.options
+        path = (
+            options.import_library or os.path.splitext(options.output or os.path.basename(definition_file))[0] + ".lib"
+        )
+        librarian.write_file(path, librarian.import_library(options, self.reporter.diagnostics), InputFiles())
+
 
 def run(arguments: list[str], reporter: Reporter) -> LinkResult | None:
     if arguments[:2] == ["-flavor", "link"]:  # rustc says this to anything that it takes for lld
         arguments = arguments[2:]
+    if arguments and split_flag(arguments[0]) == ("lib", None):
+        from ferrule.cli import lib
+
+        lib.run(arguments[1:], reporter)
+        return None
     split = split_gnu if "--rsp-quoting=posix" in arguments else split_windows
+    if not any(split_flag(word)[0] == "lldignoreenv" for word in arguments):
+        arguments = [
+            *split_windows(os.environ.get("LINK", "")),
+            *arguments,
+            *split_windows(os.environ.get("_LINK_", "")),
+        ]
     arguments = [
         word for word in expand_response_files(arguments, split) if word and not word.startswith("--rsp-quoting=")
     ]
@@ -88,7 +112,7 @@ def run(arguments: list[str], reporter: Reporter) -> LinkResult | None:
     command = LinkCommand(reporter)
     for argument in arguments:
         command.apply(argument[1:] if argument.startswith("--") and "color-diagnostics" in argument else argument)
-    if "-lldignoreenv" not in (word.lower().replace("/", "-", 1) for word in arguments):
+    if not any(split_flag(word)[0] == "lldignoreenv" for word in arguments):
         command.options.library_paths += filter(None, os.environ.get("LIB", "").split(";"))
     return command.run()
 

@@ -10,11 +10,12 @@ from ferrule.cli.link import LinkCommand
 from ferrule.cli.report import Reporter
 from ferrule.core.arguments import expand_response_files, split_gnu
 from ferrule.core.errors import FerruleError
+from ferrule.formats.coff.constants import IMAGE_FILE_MACHINE_I386
 from ferrule.linkers.pe.link import LinkResult
 from ferrule.linkers.pe.options import Input
 from ferrule.linkers.pe.search import FileSearch
 
-BANNER = f"Ferrule {__version__} (compatible with LLD 22.1.8, compatible with GNU linkers)"
+BANNER = f"Ferrule {__version__} (compatible with LLD 22.1.8) (compatible with GNU linkers)"
 HELP = """\
 usage: ld.ferrule [flags] objects, libraries and a .def file...
 
@@ -70,6 +71,14 @@ SWITCHES = {
     "dll": "/dll",
     "Bshareable": "/dll",
     "no-insert-timestamp": "/timestamp:0",
+    "kill-at": "/kill-at",
+    "enable-stdcall-fixup": "/stdcall-fixup",
+    "disable-stdcall-fixup": "/stdcall-fixup:no",
+    "guard-cf": "/guard:cf",
+    "no-guard-cf": "/guard:no",
+    "guard-longjmp": "/guard:longjmp",
+    "no-guard-longjmp": "/guard:nolongjmp",
+    "functionpadmin": "/functionpadmin",
     "verbose": "/verbose",
     "t": "/verbose",
     "trace": "/verbose",
@@ -77,8 +86,11 @@ SWITCHES = {
 VALUES = {
     "o": "/out:",
     "output": "/out:",
-    "e": "/entry:",
-    "entry": "/entry:",
+    "wrap": "/wrap:",
+    "delayload": "/delayload:",
+    "dependent-load-flag": "/dependentloadflag:",
+    "profile-order": "/profile-order:",
+    "reproduce": "/reproduce:",
     "u": "/includeoptional:",
     "undefined": "/includeoptional:",
     "require-defined": "/include:",
@@ -98,34 +110,33 @@ VALUES = {
 STATIC_SEARCH = ("Bstatic", "static", "dn", "non_shared")
 DYNAMIC_SEARCH = ("Bdynamic", "dy", "call_shared")
 VERSION_PARTS = tuple(f"{part}-{kind}-version" for part in ("major", "minor") for kind in ("image", "os", "subsystem"))
-OTHER_VALUES = ("l", "library", "L", "library-path", "m", "pdb", "icf", "subsystem", "sysroot", *VERSION_PARTS)
-# These change nothing: archives are always searched as a group, the rest concerns x86, ELF or code generation.
-SWITCHES_WITHOUT_EFFECT = {
-    *("start-group", "end-group", "(", ")", "as-needed", "no-as-needed", "no-undefined", "pic-executable", "pie"),
-    *("enable-auto-image-base", "disable-auto-image-base", "enable-stdcall-fixup", "disable-stdcall-fixup", "kill-at"),
-    *("sort-common", "full-shutdown", "insert-timestamp", "no-guard-cf", "no-guard-longjmp", "no-fat-lto-objects"),
-    *("no-allow-multiple-definition", "allow-shlib-undefined", "Bsymbolic", "Bsymbolic-functions", "nostdlib"),
-    *("enable-long-section-names", "warn-common", "export-dynamic", "g", "color-diagnostics", "no-color-diagnostics"),
-}
-VALUES_WITHOUT_EFFECT = {
-    "O",
-    "plugin",
-    "plugin-opt",
-    "rpath",
-    "rpath-link",
-    "mllvm",
-    "thinlto-cache-dir",
-    "thinlto-jobs",
-}
-UNSUPPORTED = {
-    *("delayload", "dependent-load-flag", "dll-search-prefix", "exclude-libs", "functionpadmin", "guard-cf"),
-    *("guard-longjmp", "reproduce", "undefined-glob", "wrap", "r", "relocatable", "T", "script", "defsym"),
-    *("version-script", "add-stdcall-alias"),
-}
+OTHER_VALUES = (
+    "e",
+    "entry",
+    "l",
+    "library",
+    "L",
+    "library-path",
+    "m",
+    "pdb",
+    "icf",
+    "subsystem",
+    "sysroot",
+    *VERSION_PARTS,
+)
+# These change nothing: archives are always searched as a group, the rest concerns ELF or code generation.
+SWITCHES_WITHOUT_EFFECT = """
+    ( ) allow-shlib-undefined as-needed Bsymbolic Bsymbolic-functions color-diagnostics disable-auto-image-base
+    enable-auto-image-base enable-long-section-names end-group export-dynamic full-shutdown g insert-timestamp
+    no-allow-multiple-definition no-as-needed no-color-diagnostics no-fat-lto-objects no-undefined nostdlib
+    pic-executable pie sort-common start-group warn-common
+""".split()
+VALUES_WITHOUT_EFFECT = "O mllvm plugin plugin-opt rpath rpath-link thinlto-cache-dir thinlto-jobs".split()
+UNSUPPORTED = "add-stdcall-alias defsym dll-search-prefix exclude-libs r relocatable script T undefined-glob version-script".split()
 EMULATIONS = {"i386pep": "x64", "i386pe": "x86", "arm64pe": "arm64", "thumb2pe": "arm", "arm64ecpe": "arm64ec"}
 FOLDING = {"all": "/opt:icf", "safe": "/opt:safeicf", "none": "/opt:noicf"}
 TAKE_A_VALUE = {*VALUES, *OTHER_VALUES, *VALUES_WITHOUT_EFFECT}
-DEFAULTS = ("/lldmingw", "/opt:noref,noicf", "/build-id", "/alternatename:__image_base__=__ImageBase")
+DEFAULTS = ("/lldmingw", "/opt:noref,noicf", "/build-id")
 
 
 class GnuFlags:
@@ -162,7 +173,7 @@ class GnuFlags:
 
     def apply(self, name: str, value: str) -> None:
         if name in SWITCHES:
-            self.command.apply(SWITCHES[name])
+            self.command.apply(SWITCHES[name] + (f":{value}" if value else ""))
         elif name in VALUES:
             self.command.apply(VALUES[name] + value)
         elif name in ("l", "library"):
@@ -180,7 +191,7 @@ class GnuFlags:
                 raise FerruleError(f"expected one of {', '.join(choices)}")
             self.command.apply(prefix + choices[value])
         elif name in (*OTHER_VALUES, "s", "strip-all", "S", "strip-debug", "build-id"):
-            self.settings[{"s": "strip-all", "S": "strip-debug"}.get(name, name)] = value
+            self.settings[{"e": "entry", "s": "strip-all", "S": "strip-debug"}.get(name, name)] = value
         elif name not in SWITCHES_WITHOUT_EFFECT and name not in VALUES_WITHOUT_EFFECT:
             raise FerruleError("this flag is not supported" if name in UNSUPPORTED else "unknown flag")
 
@@ -193,7 +204,12 @@ class GnuFlags:
             library.path = find_library(search, options.library_paths, library.path, static=static)
         for flag in (*self.debug_flags(), *self.version_flags()):
             self.command.apply(flag)
-        options.output = options.output or ("a.dll" if options.dll else "a.exe")
+        if entry := settings.get("entry"):  # GNU ld takes the symbol's name, and link.exe the function's
+            self.command.apply(
+                "/entry:" + (entry.removeprefix("_") if options.machine == IMAGE_FILE_MACHINE_I386 else entry)
+            )
+        if not options.output:
+            self.command.apply("/out:a.dll" if options.dll else "/out:a.exe")
 
     def debug_flags(self) -> list[str]:
         settings = self.settings

@@ -56,6 +56,14 @@ def add_unquoted(words: list[str], word: str | None, text: str) -> str | None:
     return still_open
 
 
+def quote_windows(argument: str) -> str:
+    """Return what `split_windows` reads as this one argument."""
+    if argument and not any(special in argument for special in BLANKS + '"'):
+        return argument
+    pieces = (piece + "\\" * (len(piece) - len(piece.rstrip("\\"))) for piece in argument.split('"'))
+    return '"' + '\\"'.join(pieces) + '"'
+
+
 def split_gnu(text: str) -> list[str]:
     """Split as GCC does: either kind of quote groups, and a backslash always escapes the next character."""
     if not any(special in text for special in "\"'\\"):

@@ -52,9 +52,11 @@ class InputFiles:
     """Opens the inputs of one piece of work, from any thread. No descriptor stays open."""
 
     def __init__(self) -> None:
+        self.paths: list[str] = []
         self.mapped: list[tuple[str, os.stat_result]] = []
 
     def open(self, path: str) -> Source:
+        self.paths.append(path)
         try:
             with open(path, "rb", buffering=0) as file:
                 status = os.fstat(file.fileno())

@@ -14,6 +14,7 @@ from ferrule.core.errors import FerruleError, file_error
 from ferrule.core.host import reserve_space, write_at
 
 RESERVE_AHEAD = 32 << 20
+DESCRIPTOR_PATHS = ("/dev/stdout", "/dev/stderr", "/dev/fd/", "/proc/")  # links, which may lead to a regular file
 
 
 class OutputFile:
@@ -79,6 +80,8 @@ class OutputFile:
 
 def is_device(path: str) -> bool:
     """Tell whether a path is something like /dev/null or a pipe, which a rename would destroy."""
+    if os.path.abspath(path).startswith(DESCRIPTOR_PATHS):
+        return True
     try:
         mode = os.stat(path).st_mode
     except FileNotFoundError:

@@ -8,7 +8,9 @@ from ferrule.formats.codeview.records import LENGTH_SIZE, MAX_RECORD_SIZE, RECOR
 from ferrule.formats.codeview.symbols import S_COFFGROUP, S_COMPILE3, S_END, S_ENVBLOCK, S_OBJNAME, S_SECTION, S_THUNK32
 
 CV_CFL_LINK = 0x07
+CV_CFL_80386 = 0x03
 CV_CFL_X64 = 0xD0
+CV_CFL_ARM64 = 0xF6
 # Visual Studio hides the local variables of a program whose linker claims to be older than its own 2017 release.
 BACK_END_VERSION = (14, 10, 25019, 0)
 PAGE_ALIGNMENT_LOG2 = 12

@@ -196,6 +196,14 @@ class SymbolLayouts:
 @cython.cfunc
 @cython.inline
 @cython.nogil
+def names_an_id(kind: int64_t) -> cython.bint:
+    """Tell whether a record's index is that of an id, and not of a type."""
+    return kind in (S_GPROC32_ID, S_LPROC32_ID, S_INLINESITE, S_INLINESITE2, S_BUILDINFO, S_HOTPATCHFUNC)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
 def global_name_offset(record: Span) -> int64_t:
     """Return where the name is in the record of a variable, constant or type."""
     kind = record_kind(record)

@@ -256,6 +256,18 @@ def is_id(kind: int64_t) -> cython.bint:
 @cython.cfunc
 @cython.inline
 @cython.nogil
+def names_an_id(kind: int64_t, offset: int64_t) -> cython.bint:
+    """Tell whether the index at this offset of a record is that of an id, and not of a type."""
+    if kind == LF_FUNC_ID:
+        return offset != FUNC_ID_TYPE
+    if kind == LF_UDT_SRC_LINE:
+        return offset != SOURCE_LINE_TYPE
+    return kind in (LF_STRING_ID, LF_SUBSTR_LIST, LF_BUILDINFO)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
 def tag_name_offset(record: Span) -> int64_t:
     """Return where the name of a class, union or enum is, or 0 for any other record."""
     kind = record_kind(record)

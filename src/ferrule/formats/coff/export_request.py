@@ -14,7 +14,8 @@ class ExportRequest:
         self.forwarded_to = os.fsencode(internal_name) if is_forwarder else b""
         self.origin = origin
         self.ordinal = 0
-        self.has_fixed_ordinal = False  # in a copy, whose ordinal the linker may then fill in
+        self.hint = 0  # its ordinal, if that was given and not chosen by the linker
+        self.is_decorated = False  # its names are symbols' as they stand, with no underscore to add for x86
         self.no_name = False
         self.is_data = False
         self.is_constant = False
@@ -22,7 +23,7 @@ class ExportRequest:
 
     def copy(self) -> ExportRequest:
         twin = object.__new__(ExportRequest)
-        vars(twin).update(vars(self), has_fixed_ordinal=self.ordinal != 0)
+        vars(twin).update(vars(self), hint=self.ordinal)
         return twin
 
     def export_as(self, name: str) -> None:

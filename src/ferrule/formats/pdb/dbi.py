@@ -24,8 +24,8 @@ from ferrule.formats.pdb.string_table import StringTable
 from ferrule.formats.pe.headers import ImageSection
 
 # signature, version, age; the globals' stream, build number, the publics' stream, the records' stream;
-# sizes of modules, contributions, section map and source files; of debug streams and EC names; machine
-HEADER = struct.Struct("<iIIHHH2xH2xIIII8xII2xH4x")
+# sizes of modules, contributions, section map and source files; of debug streams and EC names; flags, machine
+HEADER = struct.Struct("<iIIHHH2xH2xIIII8xIIHH4x")
 SIGNATURE = -1
 VERSION_V70 = 19990903
 BUILD_NUMBER = 0x8000 | 14 << 8 | 11  # the new format of this field, and version 14.11
@@ -45,7 +45,10 @@ SEGMENT_IS_SELECTOR = 0x100
 SEGMENT_IS_ABSOLUTE = 0x200
 
 DEBUG_STREAM_COUNT = 11
+OLD_FRAME_DATA_STREAM = 0
 SECTION_HEADERS_STREAM = 5
+FRAME_DATA_STREAM = 9
+IS_STRIPPED = 0x2
 
 
 class Module:
@@ -80,7 +83,6 @@ class DbiStream:
     globals_stream: int
     publics_stream: int
     records_stream: int
-    section_headers_stream: int
     sections: list[ImageSection]
     file_names: bytes
 
@@ -88,6 +90,8 @@ class DbiStream:
         """All modules must be there, with their names. The caller then adds the contributions to the stream."""
         self.stream = stream
         self.modules = modules
+        self.debug_streams = [NO_STREAM] * DEBUG_STREAM_COUNT
+        self.flags = 0
         self.ec_names = StringTable()
         self.modules_size = sum(module.size() for module in modules)
         self.head = stream.reserve(HEADER.size + self.modules_size)
@@ -99,12 +103,10 @@ class DbiStream:
     def finish(self) -> None:
         contributions_size = self.stream.size - HEADER.size - self.modules_size
         segments, files, ec_names = self.section_map(), self.source_files(), self.ec_names.pack()
-        streams = [NO_STREAM] * DEBUG_STREAM_COUNT
-        streams[SECTION_HEADERS_STREAM] = self.section_headers_stream
-        debug_streams = pack_shorts(streams)
+        debug_streams = pack_shorts(self.debug_streams)
         symbols = self.globals_stream, BUILD_NUMBER, self.publics_stream, self.records_stream
         sizes = self.modules_size, contributions_size, len(segments), len(files), len(debug_streams), len(ec_names)
-        header = HEADER.pack(SIGNATURE, VERSION_V70, self.age, *symbols, *sizes, self.machine)
+        header = HEADER.pack(SIGNATURE, VERSION_V70, self.age, *symbols, *sizes, self.flags, self.machine)
         self.stream.msf.fill(self.head, header + self.packed_modules())
         self.stream.append(segments + files + ec_names + debug_streams)
 

@@ -31,20 +31,19 @@ def info_stream(guid: bytes, age: int, named_streams: dict[bytes, int]) -> bytes
 
 
 def name_table(named_streams: dict[bytes, int]) -> bytes:
-    """The names; the count and capacity; bit sets of the full and the deleted buckets; each full bucket's pair."""
-    names, hashes, streams = b"", {}, {}
+    """The names, and then a hash table from their offsets to their streams."""
+    names, entries = b"", {}
     for name, stream in named_streams.items():
-        hashes[len(names)], streams[len(names)] = hash_of_name(name) & NAME_HASH_MASK, stream
+        entries[len(names)] = hash_of_name(name) & NAME_HASH_MASK, pack_numbers([stream])
         names += name + b"\0"
-    capacity = max(8, 2 * len(named_streams))
-    buckets = open_addressed(hashes, capacity)
+    return pack_numbers([len(names)]) + names + hash_table(entries)
+
+
+def hash_table(entries: dict[int, tuple[int, bytes]]) -> bytes:
+    """Pack each key's hash and value: the count and capacity, bit sets of the full and deleted buckets, the pairs."""
+    capacity = max(8, 2 * len(entries))
+    buckets = open_addressed({key: hashed for key, (hashed, _) in entries.items()}, capacity)
     words = -(-capacity // 32)
     full = sum(1 << bucket for bucket in buckets).to_bytes(4 * words, "little")
-    pairs = [number for _, key in sorted(buckets.items()) for number in (key, streams[key])]
-    return (
-        pack_numbers([len(names)])
-        + names
-        + pack_numbers([len(buckets), capacity, words])
-        + full
-        + pack_numbers([0, *pairs])
-    )
+    pairs = (pack_numbers([key]) + entries[key][1] for _, key in sorted(buckets.items()))
+    return b"".join([pack_numbers([len(buckets), capacity, words]), full, pack_numbers([0]), *pairs])

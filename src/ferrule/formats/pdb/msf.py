@@ -19,13 +19,13 @@ import xxhash
 
 from ferrule.core.errors import FerruleError
 from ferrule.core.outputs import OutputFile
+from ferrule.formats.pdb.page_sizes import PagesTooSmallError
 
 MAGIC = b"Microsoft C/C++ MSF 7.00\r\n\x1aDS\0\0\0"
 # magic, page size, which free page map is in use, page count, directory size, page of the directory's page list
 SUPERBLOCK = struct.Struct("<32sIIII4xI")
 FREE_MAP_PAGES = (1, 2)
 DIRECTORY_MAP_PAGE = 3
-PAGE_SIZES = (4096, 8192, 16384, 32768)
 MAX_PAGES = 1 << 20
 MAX_STREAM_SIZE = 0x7FFF_FFFF
 NO_STREAM = 0xFFFF
@@ -86,10 +86,8 @@ class MsfWriter:
         self.file.grow(self.page_count * self.page_size)
         return run
 
-    def too_large(self) -> FerruleError:
-        return FerruleError(
-            f"{self.file.path}: the PDB is too large for its pages; use /PDBPAGESIZE:{2 * self.page_size}"
-        )
+    def too_large(self) -> PagesTooSmallError:
+        return PagesTooSmallError(f"{self.file.path}: the PDB is too large for pages of {self.page_size} bytes")
 
     def fill(self, space: Space, data: bytes | memoryview) -> None:
         view = memoryview(data)

@@ -19,9 +19,11 @@ from ferrule.formats.coff.constants import IMAGE_SCN_CNT_CODE, IMAGE_SCN_CNT_INI
 IMAGE_FILE_RELOCS_STRIPPED = 0x1
 IMAGE_FILE_EXECUTABLE_IMAGE = 0x2
 IMAGE_FILE_LARGE_ADDRESS_AWARE = 0x20
+IMAGE_FILE_32BIT_MACHINE = 0x100
 IMAGE_FILE_REMOVABLE_RUN_FROM_SWAP = 0x400
 IMAGE_FILE_NET_RUN_FROM_SWAP = 0x800
 IMAGE_FILE_DLL = 0x2000
+IMAGE_FILE_UP_SYSTEM_ONLY = 0x4000
 
 IMAGE_DLLCHARACTERISTICS_HIGH_ENTROPY_VA = 0x20
 IMAGE_DLLCHARACTERISTICS_DYNAMIC_BASE = 0x40
@@ -31,6 +33,8 @@ IMAGE_DLLCHARACTERISTICS_NO_ISOLATION = 0x200
 IMAGE_DLLCHARACTERISTICS_NO_SEH = 0x400
 IMAGE_DLLCHARACTERISTICS_NO_BIND = 0x800
 IMAGE_DLLCHARACTERISTICS_APPCONTAINER = 0x1000
+IMAGE_DLLCHARACTERISTICS_WDM_DRIVER = 0x2000
+IMAGE_DLLCHARACTERISTICS_GUARD_CF = 0x4000
 IMAGE_DLLCHARACTERISTICS_TERMINAL_SERVER_AWARE = 0x8000
 
 IMAGE_SUBSYSTEM_UNKNOWN = 0
@@ -58,11 +62,12 @@ IMAGE_DIRECTORY_ENTRY_DEBUG = 6
 IMAGE_DIRECTORY_ENTRY_TLS = 9
 IMAGE_DIRECTORY_ENTRY_LOAD_CONFIG = 10
 IMAGE_DIRECTORY_ENTRY_IAT = 12
+IMAGE_DIRECTORY_ENTRY_DELAY_IMPORT = 13
 IMAGE_NUMBEROF_DIRECTORY_ENTRIES = 16
 
 PAGE_SIZE = 4096
 MAX_SECTIONS = 0xFFFF
-PE32_PLUS_MAGIC = 0x20B
+OPTIONAL_MAGICS = {4: 0x10B, 8: 0x20B}  # PE32 and PE32+, by the size of a pointer
 LINKER_VERSION = (14, 0)  # some tools refuse an image from a linker that looks older than Visual Studio 2015's
 SIGNATURE = b"PE\0\0"
 
@@ -72,13 +77,16 @@ DOS_PARAGRAPH = 16
 DOS_PROGRAM = bytes.fromhex("0e1fba0e00b409cd21b8014ccd21") + b"This program cannot be run in DOS mode.$\0\0"
 DOS_STUB_SIZE = DOS_HEADER.size + len(DOS_PROGRAM)
 FILE_HEADER = struct.Struct("<HHIIIHH")
-OPTIONAL_HEADER = struct.Struct("<HBBIIIIIQIIHHHHHHIIIIHHQQQQII")
+# PE32 has a BaseOfData field, which no loader reads, where PE32+ has the first half of ImageBase.
+OPTIONAL_HEADERS = {
+    4: struct.Struct("<HBBIIIII4xIIIHHHHHHIIIIHHIIIIII"),
+    8: struct.Struct("<HBBIIIIIQIIHHHHHHIIIIHHQQQQII"),
+}
 DATA_DIRECTORY = struct.Struct("<II")
 SECTION_HEADER = struct.Struct("<8sIIIIIIHHI")
-OPTIONAL_HEADER_SIZE = OPTIONAL_HEADER.size + IMAGE_NUMBEROF_DIRECTORY_ENTRIES * DATA_DIRECTORY.size
 
-TLS_DIRECTORY_CHARACTERISTICS = 36
-TLS_DIRECTORY_SIZE = 40
+TLS_DIRECTORY_POINTERS = 4  # they are followed by the size of the zeros, and the characteristics
+TLS_DIRECTORY_TAIL = 8
 
 
 class ImageSection:
@@ -100,6 +108,7 @@ class ImageSection:
 
 class ImageHeaders:
     machine: int
+    pointer_size: int
     characteristics: int
     dll_characteristics: int
     image_base: int
@@ -114,6 +123,7 @@ class ImageHeaders:
     size_of_image: int
     size_of_headers: int
     time_stamp = 0
+    checksum = 0
     entry_point = 0
     symbol_table_offset = 0
     symbol_count = 0
@@ -126,9 +136,9 @@ class ImageHeaders:
         dos_header = DOS_HEADER.pack(
             b"MZ", DOS_STUB_SIZE, 1, 0, DOS_HEADER.size // DOS_PARAGRAPH, DOS_HEADER.size, DOS_STUB_SIZE
         )
-        symbols = self.symbol_table_offset, self.symbol_count
+        symbols, size = (self.symbol_table_offset, self.symbol_count), optional_header_size(self.pointer_size)
         file_header = FILE_HEADER.pack(
-            self.machine, len(self.sections), self.time_stamp, *symbols, OPTIONAL_HEADER_SIZE, self.characteristics
+            self.machine, len(self.sections), self.time_stamp, *symbols, size, self.characteristics
         )
         directories = (DATA_DIRECTORY.pack(*directory) for directory in self.directories)
         sections = (section.header() for section in self.sections)
@@ -139,8 +149,8 @@ class ImageHeaders:
     def optional_header(self) -> bytes:
         code = [section for section in self.sections if section.characteristics & IMAGE_SCN_CNT_CODE]
         data = [section for section in self.sections if section.characteristics & IMAGE_SCN_CNT_INITIALIZED_DATA]
-        return OPTIONAL_HEADER.pack(
-            PE32_PLUS_MAGIC,
+        return OPTIONAL_HEADERS[self.pointer_size].pack(
+            OPTIONAL_MAGICS[self.pointer_size],
             *LINKER_VERSION,
             sum(section.raw_size for section in code),
             sum(section.raw_size for section in data),
@@ -156,7 +166,7 @@ class ImageHeaders:
             0,  # Win32VersionValue
             self.size_of_image,
             self.size_of_headers,
-            0,  # CheckSum
+            self.checksum,
             self.subsystem,
             self.dll_characteristics,
             *self.stack,
@@ -166,7 +176,19 @@ class ImageHeaders:
         )
 
 
-def headers_size(section_count: int) -> int:
-    return (
-        DOS_STUB_SIZE + len(SIGNATURE) + FILE_HEADER.size + OPTIONAL_HEADER_SIZE + section_count * SECTION_HEADER.size
-    )
+def optional_header_size(pointer_size: int) -> int:
+    return OPTIONAL_HEADERS[pointer_size].size + IMAGE_NUMBEROF_DIRECTORY_ENTRIES * DATA_DIRECTORY.size
+
+
+def headers_size(section_count: int, pointer_size: int) -> int:
+    fixed = DOS_STUB_SIZE + len(SIGNATURE) + FILE_HEADER.size + optional_header_size(pointer_size)
+    return fixed + section_count * SECTION_HEADER.size
+
+
+def checksum_of(parts: list[bytes | memoryview]) -> int:
+    """The sum of a file's 16-bit words with the carries added back in, plus its size.
+
+    Adding carries back is taking the remainder by 0xFFFF, and 0x10000 leaves 1, so the whole can be one number.
+    """
+    data = b"".join(parts)
+    return (int.from_bytes(data, "little") % 0xFFFF or 0xFFFF) + len(data) & 0xFFFF_FFFF

@@ -5,6 +5,8 @@ name and to two parallel tables of pointer-sized slots, each ended by a zero. A 
 of a hint and a name. The loader reads the lookup table, and overwrites the address table with the real addresses.
 
 By convention each part lives in a section `.idata$N`, so that sorting sections by name assembles the tables.
+
+A delay-loaded DLL has a descriptor in a directory of its own, which the program's runtime reads instead of the loader.
 """
 
 from __future__ import annotations
@@ -22,6 +24,16 @@ DESCRIPTOR_LOOKUP_TABLE = 0
 DESCRIPTOR_NAME = 12
 DESCRIPTOR_ADDRESS_TABLE = 16
 DESCRIPTOR_SIZE = 20
+
+DELAY_DIRECTORY_SECTION = b".didat$2"
+DELAY_LOOKUP_SECTION = b".didat$4"
+DELAY_HINT_NAME_SECTION = b".didat$6"
+DELAY_DLL_NAME_SECTION = b".didat$7"
+DELAY_DESCRIPTOR = struct.pack("<I28x", 1)  # its one attribute says that its fields are RVAs
+DELAY_DESCRIPTOR_NAME = 4
+DELAY_DESCRIPTOR_MODULE_HANDLE = 8
+DELAY_DESCRIPTOR_ADDRESS_TABLE = 12
+DELAY_DESCRIPTOR_NAME_TABLE = 16
 
 
 def hint_and_name(hint: int, name: bytes) -> bytes:

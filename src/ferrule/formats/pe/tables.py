@@ -48,7 +48,8 @@ def end_block(table: Buffer, block: int64_t) -> None:
         table.put32(block + BLOCK_SIZE_FIELD, table.size - block)
 
 
-def sort_exception_table(image: Buffer, start: int64_t, size: int64_t, entry_size: int64_t) -> None:
+def sort_by_address(image: Buffer, start: int64_t, size: int64_t, entry_size: int64_t) -> None:
+    """Sort a table whose entries each begin with an RVA."""
     count = size // entry_size
     functions = Column32(image.arena, count)
     in_order: cython.bint = True

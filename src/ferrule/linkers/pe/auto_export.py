@@ -8,6 +8,7 @@ from ferrule.core.arguments import split_windows
 from ferrule.formats.coff.constants import IMAGE_SCN_MEM_EXECUTE
 from ferrule.formats.coff.export_request import ExportRequest
 from ferrule.formats.coff.short_import import IMPORT_PREFIX
+from ferrule.linkers.pe.decoration import decorate_export
 from ferrule.linkers.pe.flags import split_flag
 from ferrule.linkers.pe.groups import DIRECTIVES
 from ferrule.linkers.pe.input_object import InputObject
@@ -30,6 +31,7 @@ RUNTIME_SYMBOLS = (
     *(b"impure_ptr", b"_impure_ptr", b"_fmode", b"environ", b"__dso_handle", b"_load_config_used"),
     b"__NULL_IMPORT_DESCRIPTOR",
 )
+X86_RUNTIME_SYMBOLS = (b"_DllMain@12", b"_DllEntryPoint@12", b"_DllMainCRTStartup@12")
 INTERNAL_PREFIXES = (
     *(IMPORT_PREFIX, b"__IMPORT_DESCRIPTOR_", b"_head_", b"__nm_", b"__rtti_", b"__builtin_", b"."),
     *(b"__profc_", b"__profd_", b"__profvp_"),
@@ -39,12 +41,18 @@ INTERNAL_SUFFIXES = (b"_iname", b"_NULL_THUNK_DATA")
 
 def export_everything(link: Link) -> list[ExportRequest]:
     symbols = link.symbols
-    excluded = {b"", *RUNTIME_SYMBOLS, *link.options.excluded_exports}
+    excluded = {
+        b"",
+        *RUNTIME_SYMBOLS,
+        *X86_RUNTIME_SYMBOLS,
+        *map(link.c_name, (*RUNTIME_SYMBOLS, *link.options.excluded_exports)),
+    }
     whole = {os.path.basename(file.path) for file in link.options.inputs if file.whole_archive}
     whole |= {os.path.basename(path) for path in link.options.whole_archives}
     origins = {file.number: str(file) for file in link.input_objects() if not is_runtime(file, whole)}
     for file in link.input_objects():
-        excluded.update(hidden_names(file))
+        excluded.update(map(link.c_name, hidden_names(file)))
+    internal_prefixes = (*INTERNAL_PREFIXES, *map(link.c_name, INTERNAL_PREFIXES[1:]))
     exports = []
     for symbol in symbols.of_kind(DEFINED):
         name, section = symbols.name[symbol], symbols.section[symbol]
@@ -52,9 +60,11 @@ def export_everything(link: Link) -> list[ExportRequest]:
             continue
         if symbols.flags[symbol] & (IS_FROM_LINKER | IS_IMPORT | IS_AUTO_IMPORTED):
             continue
-        if name.startswith(INTERNAL_PREFIXES) or name.endswith(INTERNAL_SUFFIXES) or symbols.find(IMPORT_PREFIX + name):
+        if name.startswith(internal_prefixes) or name.endswith(INTERNAL_SUFFIXES) or symbols.find(IMPORT_PREFIX + name):
             continue
-        exports.append(ExportRequest(name, "", origins[symbols.file[symbol]]))
+        request = ExportRequest(name, "", origins[symbols.file[symbol]])
+        request.is_decorated = True
+        exports.append(decorate_export(link, request))
         exports[-1].is_data = not link.sections.characteristics[section] & IMAGE_SCN_MEM_EXECUTE
         link.roots.setdefault(symbol, "an export")
     return exports

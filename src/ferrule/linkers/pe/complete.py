@@ -10,22 +10,24 @@ from ferrule.core.errors import FerruleError
 from ferrule.core.threads import SMALLEST_THREADED, Workers
 from ferrule.formats.coff.constants import ZEROED_DATA
 from ferrule.formats.coff.short_import import IMPORT_PREFIX
+from ferrule.formats.pe import load_configuration
 from ferrule.formats.pe.headers import IMAGE_SUBSYSTEM_UNKNOWN, IMAGE_SUBSYSTEM_WINDOWS_CUI, IMAGE_SUBSYSTEM_WINDOWS_GUI
 from ferrule.linkers.pe import mingw
-from ferrule.linkers.pe.groups import LAST
+from ferrule.linkers.pe.decoration import decorate_export, find_function, match_stdcall_names
 from ferrule.linkers.pe.load import Loader
 from ferrule.linkers.pe.sections import ABSOLUTE_SECTION, HEADERS_SECTION
 from ferrule.linkers.pe.state import Link
 from ferrule.linkers.pe.symbols import COMMON, DEFINED, IS_AUTO_IMPORTED, LAZY, NO_SYMBOL, UNDEFINED
 
 # The C runtime's load configuration refers to these whether or not the features are in use.
+GUARD_TABLES = (b"__guard_fids", b"__guard_iat", b"__guard_longjmp", b"__guard_eh_cont")
 ZERO_SYMBOLS = (
-    *(b"__guard_fids_count", b"__guard_fids_table", b"__guard_flags", b"__guard_iat_count", b"__guard_iat_table"),
-    *(b"__guard_longjmp_count", b"__guard_longjmp_table", b"__guard_eh_cont_count", b"__guard_eh_cont_table"),
+    b"__guard_flags",
     b"__enclave_config",
+    *(name + end for name in GUARD_TABLES for end in (b"_table", b"_count")),
 )
+X86_ZERO_SYMBOLS = (b"__safe_se_handler_table", b"__safe_se_handler_count")
 TLS_DIRECTORY = b"_tls_used"
-LOAD_CONFIGURATION = b"_load_config_used"
 BUILD_ID = b"__buildid"
 MAX_COMMON_ALIGNMENT = 32
 LOCALLY_IMPORTED_WARNING = 4217
@@ -33,6 +35,8 @@ LOCALLY_IMPORTED_WARNING = 4217
 
 def load_inputs(link: Link) -> Loader:
     loader = Loader(link)
+    if link.options.machine is not None:
+        link.use_machine(link.options.machine, "/MACHINE")
     named_libraries = list(link.options.default_libraries)
     loader.add_named_inputs()
     loader.load_queue()
@@ -48,20 +52,42 @@ def load_required_symbols(link: Link, loader: Loader) -> None:
         link.require(name, "/INCLUDE")
     choose_subsystem(link)
     define_linker_symbols(link)
-    while True:
-        require_entry_and_exports(link)
-        apply_alternate_names(link)
-        for name in (LOAD_CONFIGURATION, *options.optional_symbols):
-            if link.symbols.find(name):
-                link.require(name, "/INCLUDEOPTIONAL")
-        if loader.load_queue():
-            continue
-        if options.auto_import:
-            mingw.request_import_slots(link)
-        if not loader.load_queue():
-            break
-    if tls_directory := link.symbols.find_defined(TLS_DIRECTORY):
+    if options.delay_loaded:
+        link.require(link.architecture.delay_helper, "the helper for /DELAYLOAD")
+    while request_symbols(link, loader):
+        pass
+    if options.wrapped_symbols:
+        from ferrule.linkers.pe.wrap import apply_wrappers
+
+        apply_wrappers(link)
+    if tls_directory := link.symbols.find_defined(link.c_name(TLS_DIRECTORY)):
         link.roots.setdefault(tls_directory, "the TLS directory")
+    finish_loading(link, loader)
+
+
+def request_symbols(link: Link, loader: Loader) -> bool:
+    """Tell whether that loaded anything. What is only a last resort is tried when all else has settled."""
+    options = link.options
+    require_entry_and_exports(link)
+    apply_alternate_names(link)
+    for name in (link.c_name(load_configuration.SYMBOL), *options.optional_symbols):
+        if link.symbols.find(name):
+            link.require(name, "/INCLUDEOPTIONAL")
+    if options.wrapped_symbols:
+        from ferrule.linkers.pe.wrap import request_wrappers
+
+        request_wrappers(link)
+    if loader.load_queue():
+        return True
+    if options.match_stdcall_names and link.architecture.symbol_prefix:
+        match_stdcall_names(link)
+    if options.auto_import:
+        mingw.request_import_slots(link)
+    return loader.load_queue()
+
+
+def finish_loading(link: Link, loader: Loader) -> None:
+    options = link.options
     objects = link.input_objects()
     link.counts["Input objects"] = len(objects)
     link.counts["Bytes of input objects"] = sum(len(file.source.data) for file in objects)
@@ -73,12 +99,8 @@ def load_required_symbols(link: Link, loader: Loader) -> None:
     link.for_each_object(loader.resolver.settle_associated)
 
 
-def find_function(link: Link, name: bytes) -> int:
-    """Find a function that is defined or could be, under its C name or a C++ name."""
-    symbol = link.symbols.find(name)
-    if symbol and link.symbols.kind[symbol] != UNDEFINED:
-        return symbol
-    return link.symbols.find_by_prefix(b"?" + name + b"@@Y")
+def has_function(link: Link, name: bytes) -> bool:
+    return bool(find_function(link, link.c_name(name)))
 
 
 def choose_subsystem(link: Link) -> None:
@@ -87,9 +109,9 @@ def choose_subsystem(link: Link) -> None:
         return
     if options.dll:
         options.subsystem = IMAGE_SUBSYSTEM_WINDOWS_GUI
-    elif options.mingw or find_function(link, b"main") or find_function(link, b"wmain"):
+    elif options.mingw or has_function(link, b"main") or has_function(link, b"wmain"):
         options.subsystem = IMAGE_SUBSYSTEM_WINDOWS_CUI
-    elif find_function(link, b"WinMain") or find_function(link, b"wWinMain"):
+    elif has_function(link, b"WinMain") or has_function(link, b"wWinMain"):
         options.subsystem = IMAGE_SUBSYSTEM_WINDOWS_GUI
     else:
         raise FerruleError("no input defines main, wmain, WinMain or wWinMain, so /SUBSYSTEM must be given")
@@ -97,36 +119,41 @@ def choose_subsystem(link: Link) -> None:
 
 def default_entry(link: Link) -> bytes:
     if link.options.dll:
-        return b"DllMainCRTStartup" if link.options.mingw else b"_DllMainCRTStartup"
+        name = b"DllMainCRTStartup" if link.options.mingw else b"_DllMainCRTStartup"
+        return name + b"@12" if link.architecture.symbol_prefix else name
     main = b"WinMain" if link.options.subsystem == IMAGE_SUBSYSTEM_WINDOWS_GUI else b"main"
-    is_wide = not link.options.mingw and not find_function(link, main) and find_function(link, b"w" + main)
+    is_wide = not link.options.mingw and not has_function(link, main) and has_function(link, b"w" + main)
     return (b"w" if is_wide else b"") + main + b"CRTStartup"
 
 
 def define_linker_symbols(link: Link) -> None:
     """Reserve the names that the linker defines. Some get their true places when their tables are built."""
     names = [*ZERO_SYMBOLS, *(mingw.TABLE_SYMBOLS if link.options.mingw or link.options.pseudo_relocations else ())]
-    if link.symbols.find(BUILD_ID) and (link.options.build_id or link.options.write_pdb):
+    names += X86_ZERO_SYMBOLS if link.architecture.symbol_prefix else ()
+    if link.symbols.find(link.c_name(BUILD_ID)) and (link.options.build_id or link.options.write_pdb):
         names.append(BUILD_ID)
     for name in (b"__ImageBase", *names):
-        symbol = link.symbols.named(name)
+        symbol = link.symbols.named(link.c_name(name))
         if link.symbols.kind[symbol] in (UNDEFINED, LAZY):
             link.define(symbol, HEADERS_SECTION if name == b"__ImageBase" else ABSOLUTE_SECTION)
+    if link.options.mingw:
+        link.options.alternate_names.setdefault(b"__image_base__", link.c_name(b"__ImageBase"))
 
 
 def require_entry_and_exports(link: Link) -> None:
     options = link.options
     if not options.no_entry:
-        options.entry = options.entry or default_entry(link)
-        link.entry = require_function(link, options.entry, "the entry point")
-    for export in options.exports[link.exports_required :]:
+        name = options.entry = options.entry or default_entry(link)
+        link.entry = require_function(
+            link, name if name.startswith((b"?", b"@")) else link.c_name(name), "the entry point"
+        )
+    for request in options.exports[len(link.exports) :]:
+        link.exports.append(export := decorate_export(link, request))
         if export.symbol:
             require_function(link, export.symbol, f"an export in {export.origin}")
-    link.exports_required = len(options.exports)
 
 
 def require_function(link: Link, name: bytes, reason: str) -> int:
-    """People write a C++ function's plain name in /ENTRY and in .def files."""
     symbols = link.symbols
     known = symbols.find(name)
     is_missing = not known or (
@@ -196,11 +223,6 @@ def find_local(link: Link, name: bytes) -> int:
 
 def import_locally(link: Link, slot: int, target: int) -> None:
     """Code that was compiled for `dllimport` calls through a pointer, so give it one."""
-    arch = link.architecture
-    pointer = [(0, arch.pointer_relocation, target)]
-    size = arch.pointer_size
-    link.define(
-        slot, link.add_section(b".rdata", bytes(size), pointer, alignment=size, placement=LAST, strippable=True)
-    )
+    link.define(slot, link.add_pointer(target))
     name, file = link.display(link.symbols.name[target]), link.objects[link.symbols.file[target]]
     link.warn(f"{name} is declared dllimport, but {file} defines it [LNK4217]", LOCALLY_IMPORTED_WARNING)

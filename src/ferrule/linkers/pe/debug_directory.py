@@ -49,7 +49,7 @@ def add_debug_directory(link: Link) -> DebugDirectory:
         directory.section = link.add_section(name, bytes(debug.ENTRY.size * len(records)), alignment=4, placement=LAST)
         for kind, data in records.items():
             directory.records[kind] = link.add_section(name, data, alignment=4, placement=LAST) if data else NO_SECTION
-    symbol = link.symbols.find(BUILD_ID)
+    symbol = link.symbols.find(link.c_name(BUILD_ID))
     if symbol and link.symbols.flags[symbol] & IS_FROM_LINKER and debug.IMAGE_DEBUG_TYPE_CODEVIEW in records:
         link.define(symbol, directory.records[debug.IMAGE_DEBUG_TYPE_CODEVIEW], debug.CODEVIEW_GUID)
     return directory

@@ -11,7 +11,7 @@ from ferrule.linkers.pe.options import FOLD_ALL, FOLD_NOTHING, Options
 DEFAULT_MERGES = {
     b".00cfg": b".rdata",
     b".bss": b".data",
-    b".didat": b".data",
+    b".didat": b".rdata",
     b".edata": b".rdata",
     b".idata": b".rdata",
     b".xdata": b".rdata",
@@ -27,6 +27,8 @@ def completed(given: Options) -> Options:
         raise FerruleError("no input files")
     if options.no_entry and not options.dll:
         raise FerruleError("only a DLL can do without an entry point: /NOENTRY needs /DLL")
+    if options.manifest_inputs and options.manifest != "embed":
+        raise FerruleError("/MANIFESTINPUT needs /MANIFEST:EMBED")
     name_outputs(options)
     options.merges = DEFAULT_MERGES | (MINGW_MERGES if options.mingw else {}) | options.merges
     if options.strip_unreferenced is None:
@@ -37,7 +39,7 @@ def completed(given: Options) -> Options:
         options.keep_unchanged_import_library = not options.strip_unreferenced and options.fold == FOLD_NOTHING
     if options.build_id is None:
         options.build_id = options.mingw and options.debug
-    for name in ("auto_import", "pseudo_relocations", "allow_duplicate_weak"):
+    for name in ("auto_import", "match_stdcall_names", "pseudo_relocations", "allow_duplicate_weak"):
         if getattr(options, name) is None:
             setattr(options, name, options.mingw)
     return options

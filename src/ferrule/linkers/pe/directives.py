@@ -10,11 +10,11 @@ from ferrule.core.inputs import Source
 from ferrule.linkers.pe.flags import FlagReader, split_flag
 from ferrule.linkers.pe.state import Link
 
-ALLOWED = {
-    *("aligncomm", "alternatename", "defaultlib", "entry", "exclude-symbols", "export", "failifmismatch"),
-    *("heap", "include", "includeoptional", "merge", "nodefaultlib", "release", "section", "stack", "subsystem"),
-    *("disallowlib", "editandcontinue", "guardsym", "inferasanlibs", "manifestdependency", "throwingnew"),
-}
+ALLOWED = """
+    aligncomm alternatename defaultlib disallowlib editandcontinue entry exclude-symbols export failifmismatch guardsym
+    heap include includeoptional inferasanlibs manifestdependency merge nodefaultlib release section stack subsystem
+    throwingnew
+""".split()
 
 
 class Directives:

@@ -18,11 +18,11 @@ LARGEST_EXPORTERS_SHOWN = 5
 def choose_exports(link: Link) -> list[ExportRequest]:
     """Return the exports, each once, sorted by exported name and with their ordinals."""
     options = link.options
-    requests = options.exports
+    requests = link.exports
     if options.mingw and (options.export_all or (options.export_all is None and options.dll and not requests)):
         from ferrule.linkers.pe.auto_export import export_everything
 
-        requests = requests + export_everything(link)
+        requests += export_everything(link)
     by_name: dict[bytes, ExportRequest] = {}
     for request in requests:
         first = by_name.setdefault(request.name, request)
@@ -30,7 +30,7 @@ def choose_exports(link: Link) -> list[ExportRequest]:
             link.warn(
                 f"{request.origin}: {printable(request.name)} is exported twice, in different ways; the first counts"
             )
-    exports = sorted((export.copy() for export in by_name.values()), key=lambda export: export.exported_name)
+    exports = sorted(by_name.values(), key=lambda export: export.exported_name)
     assign_ordinals(exports)
     return exports
 
@@ -99,13 +99,13 @@ def import_library(link: Link, exports: list[ExportRequest]) -> bytes:
 
 def short_import(link: Link, export: ExportRequest, dll: bytes) -> ShortImport:
     kind = IMPORT_CONST if export.is_constant else IMPORT_DATA if export.is_data else IMPORT_CODE
-    name = export.name
-    if export.symbol == name and (mangled := link.symbols.name[link.symbols.alias[link.symbols.find(name)]]):
-        name = mangled if mangled.startswith(b"?" + name + b"@@") else name  # what C++ callers will refer to
+    symbols, name = link.symbols, export.name
+    found = symbols.name[symbols.alias[symbols.find(export.symbol)]] if export.symbol else b""
+    plain, plain_name = (part.removeprefix(link.architecture.symbol_prefix) for part in (export.symbol, name))
+    if plain + b"@" in found[: len(plain) + 2]:  # callers refer to it with the decoration that it turned out to have
+        name = found.replace(plain, plain_name, 1)
     exported_name = b"" if export.no_name else export.exported_name
-    return ShortImport(
-        link.architecture.machine, name, dll, kind, exported_name, export.ordinal * export.has_fixed_ordinal
-    )
+    return ShortImport(link.architecture.machine, name, dll, kind, exported_name, export.hint)
 
 
 def holds(path: str, data: bytes) -> bool:

@@ -11,6 +11,7 @@ import os
 from ferrule.core.errors import FerruleError
 from ferrule.formats.coff.constants import MACHINE_NAMES, MAX_ALIGNMENT
 from ferrule.formats.coff.export_request import parse_export, parse_number
+from ferrule.formats.pdb.page_sizes import PAGE_SIZES
 from ferrule.formats.pe import headers
 from ferrule.linkers.pe.defaults import DEFAULT_MERGES, with_sizes
 from ferrule.linkers.pe.options import FOLD_ALL, FOLD_NOTHING, FOLD_SAFE, Input, Options
@@ -24,6 +25,12 @@ SWITCHES = {
     "demangle": "demangle",
     "dll": "dll",
     "incremental": "keep_unchanged_import_library",
+    "call-graph-profile-sort": "sort_by_call_graph",
+    "kill-at": "kill_at",
+    "largeaddressaware": "large_address_aware",
+    "release": "write_checksum",
+    "safeseh": "safe_handlers",
+    "stdcall-fixup": "match_stdcall_names",
     "lld-allow-duplicate-weak": "allow_duplicate_weak",
     "lldmingw": "mingw",
     "noentry": "no_entry",
@@ -44,6 +51,11 @@ INVERTED_DLL_CHARACTERISTICS = {
     "allowisolation": headers.IMAGE_DLLCHARACTERISTICS_NO_ISOLATION,
 }
 PATHS = {
+    "call-graph-ordering-file": "call_graph_file",
+    "manifestfile": "manifest_file",
+    "profile-order": "profile_order",
+    "pdbstripped": "stripped_pdb_path",
+    "reproduce": "reproduction",
     "def": "definition_file",
     "implib": "import_library",
     "out": "output",
@@ -53,35 +65,30 @@ PATHS = {
     "pdbsourcepath": "pdb_source_path",
 }
 # These change nothing that ferrule writes: they tune another linker's speed, messages or code generation.
-WITHOUT_EFFECT = {
-    *("cgthreads", "color-diagnostics", "debugtype", "disallowlib", "editandcontinue", "emitpogophaseinfo"),
-    *(
-        "errorreport",
-        "fastfail",
-        "fat-lto-objects",
-        "guardsym",
-        "idlout",
-        "ignoreidl",
-        "ilk",
-        "kill-at",
-        "lldignoreenv",
-    ),
-    *("lldltocache", "lldltocachepolicy", "ltcg", "ltcgout", "maxilksize", "mllvm", "no-color-diagnostics"),
-    *("noexp", "nocoffgrpinfo", "nologo", "pdbcompress", "rsp-quoting", "safeseh", "stdcall-fixup", "throwingnew"),
-    *("tlbid", "tlbout", "winmdfile", "call-graph-profile-sort", "prefetch-inputs"),
-}
+WITHOUT_EFFECT = """
+    cgthreads color-diagnostics debugtype disallowlib editandcontinue emitpogophaseinfo errorreport fastfail
+    fat-lto-objects guardsym idlout ignoreidl ilk lldignoreenv lldltocache lldltocachepolicy ltcg ltcgout maxilksize
+    mllvm no-color-diagnostics nocoffgrpinfo noexp nologo pdbcompress prefetch-inputs throwingnew tlbid tlbout winmdfile
+""".split()
 # These would change the output. Each is accepted only with `:no`, if it has such a form.
-UNSUPPORTED = {
-    *("arm64xsameaddress", "assemblydebug", "assemblymodule", "assemblyresource", "call-graph-ordering-file"),
-    *("clrimagetype", "delay", "delayload", "delaysign", "dependentloadflag", "driver", "dwodir", "functionpadmin"),
-    *("guard", "hotpatchcompatible", "inferasanlibs", "kernel", "keycontainer", "keyfile", "lib", "linkrepro"),
-    *("manifest", "manifestdependency", "manifestfile", "manifestinput", "manifestuac", "natvis", "order"),
-    *("pdbstream", "pdbstripped", "print-symbol-order", "profile", "release", "reproduce", "sectionlayout"),
-    *("sourcelink", "start-lib", "end-lib", "stub", "vctoolsdir", "vctoolsversion", "vfsoverlay", "winmd"),
-    *("winsdkdir", "winsdkversion", "winsysroot", "wrap"),
-}
+UNSUPPORTED = """
+    arm64xsameaddress assemblydebug assemblymodule assemblyresource clrimagetype delay delaysign dwodir
+    hotpatchcompatible inferasanlibs kernel keycontainer keyfile print-symbol-order sectionlayout stub vctoolsdir
+    vctoolsversion vfsoverlay winmd winsdkdir winsdkversion winsysroot
+""".split()
 MACHINES = {name: machine for machine, name in MACHINE_NAMES.items()}
 MACHINES |= {"amd64": MACHINES["x64"], "i386": MACHINES["x86"]}
+GUARD_CHANGES = {  # what each word turns on, and off
+    "cf": (("cf", "longjmp"), ()),
+    "longjmp": (("cf", "longjmp"), ()),
+    "ehcont": (("cf", "ehcont"), ()),
+    "nolongjmp": ((), ("longjmp",)),
+    "noehcont": ((), ("ehcont",)),
+    "no": ((), ("cf", "longjmp", "ehcont")),
+}
+FORCES = {"multiple": "allow_duplicates", "unresolved": "allow_undefined", "multipleres": "allow_duplicate_resources"}
+COMMAND_LINE = "the command line"
+HOT_PATCH_SIZE = 6
 SWAP_RUN = {"cd": headers.IMAGE_FILE_REMOVABLE_RUN_FROM_SWAP, "net": headers.IMAGE_FILE_NET_RUN_FROM_SWAP}
 IMAGE_BASE_ALIGNMENT = 64 << 10
 
@@ -127,6 +134,10 @@ def power_of_two(value: str | None) -> int:
     return number
 
 
+def map_path(value: str | None) -> str:
+    return "/dev/stdout" if value == "-" else value or ""
+
+
 def choose(text: str, choices: dict[str, int]) -> int:
     if text.lower() not in choices:
         raise ValueError(f"expected one of {', '.join(choices)}")
@@ -136,9 +147,10 @@ def choose(text: str, choices: dict[str, int]) -> int:
 class FlagReader:
     """The method for `/NAME` is `on_name`. It raises ValueError for a bad value."""
 
-    def __init__(self, options: Options, origin: str = "the command line") -> None:
+    def __init__(self, options: Options, origin: str = COMMAND_LINE) -> None:
         self.options = options
         self.origin = origin
+        self.within_library = False
 
     def apply(self, argument: str) -> None:
         name, value = split_flag(argument)
@@ -174,7 +186,7 @@ class FlagReader:
         looks_like_flag = argument.startswith("-") or (name and "/" not in name and "." not in name)
         if looks_like_flag and not os.path.exists(argument):
             raise ValueError("unknown flag" + self.suggestion(name))
-        self.options.inputs.append(Input(argument))
+        self.options.inputs.append(Input(argument, lazy=self.within_library))
 
     def suggestion(self, name: str) -> str:
         import difflib
@@ -205,6 +217,16 @@ class FlagReader:
         else:
             self.options.whole_archives.append(needed(value))
             self.options.inputs.append(Input(value))
+
+    def on_start_lib(self, value: str | None) -> None:
+        if self.within_library:
+            raise ValueError("the one before has no /END-LIB")
+        self.within_library = True
+
+    def on_end_lib(self, value: str | None) -> None:
+        if not self.within_library:
+            raise ValueError("there is no /START-LIB before it")
+        self.within_library = False
 
     def on_machine(self, value: str | None) -> None:
         self.options.machine = choose(needed(value), MACHINES)
@@ -240,14 +262,23 @@ class FlagReader:
             raise ValueError(f"{origin} was built with {key}={known}")
 
     def on_force(self, value: str | None) -> None:
-        which = choose("all" if value is None else value, {"all": 0, "multiple": 1, "unresolved": 2})
-        self.options.allow_duplicates |= which in (0, 1)
-        self.options.allow_undefined |= which in (0, 2)
+        for word in ("multiple,unresolved,multipleres" if value is None else value).lower().split(","):
+            if word not in FORCES:
+                raise ValueError(f"expected one of {', '.join(FORCES)}")
+            setattr(self.options, FORCES[word], True)
+
+    def on_wrap(self, value: str | None) -> None:
+        self.options.wrapped_symbols.append(os.fsencode(needed(value)))
+
+    def on_delayload(self, value: str | None) -> None:
+        self.options.delay_loaded.append(os.fsencode(needed(value)).lower())
 
     # Exports
 
     def on_export(self, value: str | None) -> None:
-        self.options.exports.append(parse_export(needed(value), self.origin))
+        export = parse_export(needed(value), self.origin)
+        export.is_decorated = self.origin != COMMAND_LINE and not self.options.mingw
+        self.options.exports.append(export)
 
     def on_export_all_symbols(self, value: str | None) -> None:
         self.options.export_all = is_on(value)
@@ -289,6 +320,17 @@ class FlagReader:
             raise ValueError("the attributes are the letters DEKPRSW, each of which may follow a !")
         self.options.section_attributes[os.fsencode(name)] = letters.upper()
 
+    def on_order(self, value: str | None) -> None:
+        if not needed(value).startswith("@"):
+            raise ValueError("expected @ and the name of a file")
+        self.options.order_file = needed(value)[1:]
+
+    def on_functionpadmin(self, value: str | None) -> None:
+        self.options.function_padding = parse_number(value, 16) if value else HOT_PATCH_SIZE
+
+    def on_profile(self, value: str | None) -> None:
+        self.options.strip_unreferenced, self.options.fold, self.options.relocatable = True, FOLD_NOTHING, True
+
     def on_align(self, value: str | None) -> None:
         self.options.section_alignment = power_of_two(value)
 
@@ -305,9 +347,23 @@ class FlagReader:
     def on_fixed(self, value: str | None) -> None:
         self.options.relocatable = not is_on(value)
 
-    def on_largeaddressaware(self, value: str | None) -> None:
-        bit = headers.IMAGE_FILE_LARGE_ADDRESS_AWARE
-        self.options.characteristics = with_bit(self.options.characteristics, bit, is_on(value))
+    def on_driver(self, value: str | None) -> None:
+        options = self.options
+        options.relocatable = True
+        for word in value.split(",") if value else ():
+            is_wdm = choose(word, {"uponly": False, "wdm": True})
+            options.dll_characteristics |= headers.IMAGE_DLLCHARACTERISTICS_WDM_DRIVER if is_wdm else 0
+            options.characteristics |= 0 if is_wdm else headers.IMAGE_FILE_UP_SYSTEM_ONLY
+
+    def on_guard(self, value: str | None) -> None:
+        for word in needed(value).lower().split(","):
+            if word not in GUARD_CHANGES:
+                raise ValueError(f"expected some of {', '.join(GUARD_CHANGES)}")
+            added, removed = GUARD_CHANGES[word]
+            self.options.guard = [check for check in (*self.options.guard, *added) if check not in removed]
+
+    def on_dependentloadflag(self, value: str | None) -> None:
+        self.options.dependent_load_flags = parse_number(needed(value), 16)
 
     def on_swaprun(self, value: str | None) -> None:
         for word in needed(value).split(","):
@@ -335,6 +391,25 @@ class FlagReader:
         self.options.time_stamp = parse_number(needed(value), 32)
         self.options.reproducible = False
 
+    # Manifests
+
+    def on_manifest(self, value: str | None) -> None:
+        kind, _, identifier = ("file" if value is None else value).lower().partition(",id=")
+        if kind not in ("no", "embed") and value is not None:
+            raise ValueError("expected NO, EMBED or EMBED,ID=number")
+        self.options.manifest = kind
+        self.options.manifest_id = parse_number(identifier, 16) if identifier else None
+
+    def on_manifestuac(self, value: str | None) -> None:
+        if value is not None:
+            self.options.manifest_privileges = "" if value.lower() == "no" else value
+
+    def on_manifestdependency(self, value: str | None) -> None:
+        self.options.manifest_dependencies.append(needed(value))
+
+    def on_manifestinput(self, value: str | None) -> None:
+        self.options.manifest_inputs.append(needed(value))
+
     # Debug information and maps
 
     def on_debug(self, value: str | None) -> None:
@@ -357,18 +432,30 @@ class FlagReader:
                 raise ValueError(f"unknown kind of debug information: {word}")
 
     def on_pdbpagesize(self, value: str | None) -> None:
-        from ferrule.formats.pdb.msf import PAGE_SIZES
-
         self.options.pdb_page_size = choose(needed(value), {str(size): size for size in PAGE_SIZES})
 
+    def on_natvis(self, value: str | None) -> None:
+        self.options.natvis_files.append(needed(value))
+
+    def on_pdbstream(self, value: str | None) -> None:
+        name, path = pair(value, "=", "name=file")
+        self.options.pdb_streams[os.fsencode(name)] = path
+
+    def on_sourcelink(self, value: str | None) -> None:
+        count = sum(name.startswith(b"sourcelink$") for name in self.options.pdb_streams)
+        self.options.pdb_streams[b"sourcelink$%d" % (count + 1)] = needed(value)
+
+    def on_linkrepro(self, value: str | None) -> None:
+        self.options.reproduction = os.path.join(needed(value), "repro.tar")
+
     def on_map(self, value: str | None) -> None:
-        self.options.map_file = value or ""
+        self.options.map_file = map_path(value)
 
     def on_mapinfo(self, value: str | None) -> None:
         self.options.map_exports = bool(choose(needed(value), {"exports": 1}))
 
     def on_lldmap(self, value: str | None) -> None:
-        self.options.section_map_file = value or ""
+        self.options.section_map_file = map_path(value)
 
     # The run itself
 

@@ -14,11 +14,9 @@ from ferrule.core.columns import Column8, Column32
 from ferrule.core.digest import Digest, DigestColumn, mix, mix_bytes
 from ferrule.core.span import Span, damaged, starts_with, u8
 from ferrule.formats.coff.constants import (
-    IMAGE_SCN_ALIGN_MASK,
     IMAGE_SCN_LNK_COMDAT,
     IMAGE_SCN_MEM_EXECUTE,
     IMAGE_SCN_MEM_WRITE,
-    IMAGE_SCN_TYPE_NO_PAD,
 )
 from ferrule.formats.coff.object import alignment_of, aux_count, relocation, relocation_place, relocation_type
 from ferrule.linkers.pe.groups import ADDRESS_SIGNIFICANCE, CONTENT, DWARF, EXCEPTION_TABLE
@@ -30,7 +28,6 @@ from ferrule.linkers.pe.symbols import IS_AUTO_IMPORTED, IS_COMDAT, Symbols
 from ferrule.passes.folding import find_identical
 from ferrule.passes.graph import Graph
 
-ALIGNMENT_FLAGS = IMAGE_SCN_ALIGN_MASK | IMAGE_SCN_TYPE_NO_PAD
 LEB128_MORE = 0x80
 LEB128_MAX_SHIFT = 28
 
@@ -116,7 +113,7 @@ class Folder:
                 section = self.symbols.section.get(symbol)
                 if self.symbols.flags.get(symbol) & IS_COMDAT and not self.is_code(section):
                     name = self.symbols.name.get(symbol)
-                    if starts_with(name, b"??_7") or starts_with(name, b"_ZTV"):
+                    if starts_with(name, b"??_7") or starts_with(name, b"_ZTV") or starts_with(name, b"__ZTV"):
                         self.is_significant.set(section, 0)
 
     @cython.cfunc
@@ -181,8 +178,6 @@ class Folder:
             leader = leaders.get(section)
             if leader != section:
                 sections.state.set(section, FOLDED)
-                own, kept = sections.characteristics.get(section), sections.characteristics.get(leader)
-                if alignment_of(own) > alignment_of(kept):
-                    sections.characteristics.set(leader, kept & ~ALIGNMENT_FLAGS | own & ALIGNMENT_FLAGS)
+                sections.raise_alignment(leader, alignment_of(sections.characteristics.get(section)))
                 count += 1
         return count

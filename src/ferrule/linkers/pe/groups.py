@@ -21,7 +21,11 @@ CODEVIEW_SYMBOLS = 5
 CODEVIEW_TYPES = 6
 DIRECTIVES = 7
 ADDRESS_SIGNIFICANCE = 8
-DROPPED = 9
+SYMBOL_LIST = 9  # for control flow guard and safe exception handlers
+CALL_GRAPH = 10
+RESOURCES = 11
+FRAME_DATA = 12
+DROPPED = 13
 
 # Where in their output section the sections go. Only the linker's own can be first or last.
 FIRST = 0
@@ -34,24 +38,21 @@ ROLES_BY_NAME = {
     b".debug$S": CODEVIEW_SYMBOLS,
     b".debug$T": CODEVIEW_TYPES,
     b".debug$P": CODEVIEW_TYPES,
+    b".debug$F": FRAME_DATA,
     b".drectve": DIRECTIVES,
     b".llvm_addrsig": ADDRESS_SIGNIFICANCE,
-    b".llvm.call-graph-profile": DROPPED,
+    b".llvm.call-graph-profile": CALL_GRAPH,
     b".llvm.lto": DROPPED,
     b".llvmbc": DROPPED,
     b".llvmcmd": DROPPED,
 }
+SYMBOL_LISTS = (b".gfids", b".giats", b".gljmp", b".gehcont", b".sxdata")
 ROLES_BY_OUTPUT_NAME = {
     b".xdata": UNWIND_DATA,
     b".pdata": EXCEPTION_TABLE,
     b".eh_frame": EH_FRAME,
-    b".debug": DROPPED,  # type hashes, and x86 frame data
-    # Lists of symbol indices, for control flow guard and safe exception handlers.
-    b".gfids": DROPPED,
-    b".giats": DROPPED,
-    b".gljmp": DROPPED,
-    b".gehcont": DROPPED,
-    b".sxdata": DROPPED,
+    b".debug": DROPPED,  # type hashes
+    b".rsrc": RESOURCES,
 }
 
 
@@ -87,11 +88,18 @@ class Groups:
         key = name, characteristics, placement
         with self.lock:
             if key not in self.by_key:
-                self.by_key[key] = Group(len(self.all), *key, self.role_of(name, characteristics))
+                self.by_key[key] = Group(len(self.all), *key, self.role_of(*key))
                 self.all.append(self.by_key[key])
             return self.by_key[key]
 
-    def role_of(self, name: bytes, characteristics: int) -> int:
+    def has_role(self, role: int) -> bool:
+        return any(group.role == role for group in self.all)
+
+    def role_of(self, name: bytes, characteristics: int, placement: int) -> int:
+        if placement != BY_NAME:
+            return CONTENT
+        if output_name(name) in SYMBOL_LISTS:
+            return SYMBOL_LIST
         if name in ROLES_BY_NAME:
             return ROLES_BY_NAME[name]
         if characteristics & (IMAGE_SCN_LNK_REMOVE | IMAGE_SCN_LNK_INFO):

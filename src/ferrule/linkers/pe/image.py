@@ -14,10 +14,10 @@ from ferrule.core.outputs import OutputFile
 from ferrule.formats.coff import constants as coff
 from ferrule.formats.coff.object import SHORT_NAME_SIZE, STRING_TABLE_SIZE_FIELD
 from ferrule.formats.pe import headers as pe
-from ferrule.formats.pe import imports
-from ferrule.formats.pe.tables import sort_exception_table
+from ferrule.formats.pe import imports, load_configuration
+from ferrule.formats.pe.tables import sort_by_address
 from ferrule.linkers.pe import placement
-from ferrule.linkers.pe.complete import LOAD_CONFIGURATION, TLS_DIRECTORY
+from ferrule.linkers.pe.complete import TLS_DIRECTORY
 from ferrule.linkers.pe.debug_directory import DebugDirectory
 from ferrule.linkers.pe.groups import Group
 from ferrule.linkers.pe.layout import BASE_RELOCATIONS, Layout
@@ -26,6 +26,7 @@ from ferrule.linkers.pe.state import Link
 
 DEFAULT_VERSION = (6, 0)  # Windows Vista
 PIECE_SIZE = 256 << 10  # small enough to stay in the cache between hashing and writing
+UINT16 = struct.Struct("<H")
 UINT32 = struct.Struct("<I")
 DIRECTORY_SECTIONS = {
     pe.IMAGE_DIRECTORY_ENTRY_EXPORT: b".edata",
@@ -36,6 +37,7 @@ DIRECTORY_SECTIONS = {
 DIRECTORY_GROUPS = {
     pe.IMAGE_DIRECTORY_ENTRY_IMPORT: imports.DIRECTORY_SECTION,
     pe.IMAGE_DIRECTORY_ENTRY_IAT: imports.ADDRESS_SECTION,
+    pe.IMAGE_DIRECTORY_ENTRY_DELAY_IMPORT: imports.DELAY_DIRECTORY_SECTION,
 }
 
 
@@ -70,9 +72,16 @@ class Image:
 def make_headers(link: Link, layout: Layout) -> pe.ImageHeaders:
     options = link.options
     headers = pe.ImageHeaders(list(layout.outputs))
-    headers.machine = link.architecture.machine
+    headers.machine, headers.pointer_size = link.architecture.machine, link.architecture.pointer_size
     headers.characteristics = options.characteristics | pe.IMAGE_FILE_EXECUTABLE_IMAGE
     headers.dll_characteristics = options.dll_characteristics
+    if options.large_address_aware or (options.large_address_aware is None and headers.pointer_size == 8):
+        headers.characteristics |= pe.IMAGE_FILE_LARGE_ADDRESS_AWARE
+    if headers.pointer_size == 4:
+        headers.characteristics |= pe.IMAGE_FILE_32BIT_MACHINE
+        headers.dll_characteristics &= ~pe.IMAGE_DLLCHARACTERISTICS_HIGH_ENTROPY_VA
+        if max(link.image_base + layout.size_of_image, *options.stack, *options.heap) > MAX_U32:
+            raise FerruleError("a 32-bit image, its stack and its heap must each lie below 4 GiB")
     if options.dll:
         headers.characteristics |= pe.IMAGE_FILE_DLL
         headers.dll_characteristics &= ~pe.IMAGE_DLLCHARACTERISTICS_TERMINAL_SERVER_AWARE
@@ -89,7 +98,8 @@ def make_headers(link: Link, layout: Layout) -> pe.ImageHeaders:
     return headers
 
 
-def complete_tables(image: Image) -> None:
+def complete_tables(image: Image, late_contents: dict[int, bytes]) -> None:
+    """`late_contents` has the bytes of the sections that had to wait for addresses."""
     link, layout, directories = image.link, image.layout, image.headers.directories
     for entry, name in DIRECTORY_SECTIONS.items():
         directories[entry] = layout.extent(image.groups_of(name))
@@ -97,35 +107,43 @@ def complete_tables(image: Image) -> None:
         directories[entry] = layout.extent([group for group in layout.groups() if group.name == name])
     if section := image.debug_directory.section:
         directories[pe.IMAGE_DIRECTORY_ENTRY_DEBUG] = link.sections.rva[section], link.sections.size[section]
-    if symbol := link.symbols.find_defined(TLS_DIRECTORY):
-        directories[pe.IMAGE_DIRECTORY_ENTRY_TLS] = link.rva_of(symbol), pe.TLS_DIRECTORY_SIZE
-        set_tls_alignment(image, symbol)
-    if symbol := link.symbols.find_defined(LOAD_CONFIGURATION):
-        (size,) = UINT32.unpack_from(image.data.view(), image.field_in(symbol, 0, UINT32.size))
-        image.field_in(symbol, 0, size)
-        directories[pe.IMAGE_DIRECTORY_ENTRY_LOAD_CONFIG] = link.rva_of(symbol), size
+    if symbol := link.symbols.find_defined(link.c_name(TLS_DIRECTORY)):
+        directories[pe.IMAGE_DIRECTORY_ENTRY_TLS] = link.rva_of(symbol), complete_tls_directory(image, symbol)
+    if symbol := link.symbols.find_defined(link.c_name(load_configuration.SYMBOL)):
+        directories[pe.IMAGE_DIRECTORY_ENTRY_LOAD_CONFIG] = (
+            link.rva_of(symbol),
+            complete_load_configuration(image, symbol),
+        )
+    elif link.options.dependent_load_flags:
+        link.warn("/DEPENDENTLOADFLAG has no effect, since no input defines the load configuration")
+    for section, data in late_contents.items():
+        start = layout.file_offset(link.sections.rva[section])
+        image.data.view()[start : start + len(data)] = data
     directories[:] = [(rva, size) if size else (0, 0) for rva, size in directories]
-    check_resources(image)
-    sort_exceptions(image, *directories[pe.IMAGE_DIRECTORY_ENTRY_EXCEPTION])
+    if link.architecture.exception_entry_size:
+        sort_exceptions(image, *directories[pe.IMAGE_DIRECTORY_ENTRY_EXCEPTION])
     add_symbol_table(image)
 
 
-def set_tls_alignment(image: Image, directory: int) -> None:
-    """The loader aligns each thread's copy of the variables as the directory says."""
-    field = image.field_in(directory, pe.TLS_DIRECTORY_CHARACTERISTICS, UINT32.size)
+def complete_tls_directory(image: Image, directory: int) -> int:
+    """Return its size. The loader aligns each thread's copy of the variables as its last field says."""
+    size = pe.TLS_DIRECTORY_POINTERS * image.link.architecture.pointer_size + pe.TLS_DIRECTORY_TAIL
     if groups := image.groups_of(b".tls"):
+        field = image.field_in(directory, size - UINT32.size, UINT32.size)
         alignment = max(placement.largest_alignment(image.link.sections, image.layout.order, g.members) for g in groups)
         (flags,) = UINT32.unpack_from(image.data.view(), field)
         UINT32.pack_into(image.data.view(), field, flags & ~coff.IMAGE_SCN_ALIGN_MASK | coff.alignment_flag(alignment))
+    return size
 
 
-def check_resources(image: Image) -> None:
-    """Each resource object holds a whole tree, and Windows would see only the first."""
-    link, order = image.link, image.layout.order
-    numbers = {link.sections.file[order[position]] for group in image.groups_of(b".rsrc") for position in group.members}
-    if len(numbers) > 1:
-        names = ", ".join(str(link.objects[number]) for number in sorted(numbers))
-        raise FerruleError(f"merging the resources of several objects is not supported: {names}")
+def complete_load_configuration(image: Image, symbol: int) -> int:
+    """Return its size."""
+    size: int = UINT32.unpack_from(image.data.view(), image.field_in(symbol, 0, UINT32.size))[0]
+    image.field_in(symbol, 0, size)
+    if flags := image.link.options.dependent_load_flags:
+        offset = load_configuration.DEPENDENT_LOAD_FLAGS[image.link.architecture.pointer_size]
+        UINT16.pack_into(image.data.view(), image.field_in(symbol, offset, UINT16.size), flags)
+    return size
 
 
 def sort_exceptions(image: Image, rva: int, size: int) -> None:
@@ -137,7 +155,7 @@ def sort_exceptions(image: Image, rva: int, size: int) -> None:
         culprit = f"{image.link.objects[sections.file[odd]]}: " if odd else ""
         raise FerruleError(f"{culprit}the .pdata sections do not make one table of {entry_size}-byte entries")
     if size and groups[0].characteristics & coff.IMAGE_SCN_CNT_INITIALIZED_DATA:
-        sort_exception_table(image.data, image.layout.file_offset(rva), size, entry_size)
+        sort_by_address(image.data, image.layout.file_offset(rva), size, entry_size)
 
 
 def add_symbol_table(image: Image) -> None:
@@ -182,8 +200,10 @@ def sign_image(image: Image, pdb_guid: bytes | None) -> None:
         (image.headers.time_stamp,) = UINT32.unpack_from(digest)
     else:
         image.headers.time_stamp = int(time.time()) & MAX_U32 if options.time_stamp is None else options.time_stamp
-    image.file.write_at(0, image.headers.pack())
-    for offset, data in image.debug_directory.contents(
-        image.link, image.layout, image.headers.time_stamp, pdb_guid or digest
-    ):
+    writes = image.debug_directory.contents(image.link, image.layout, image.headers.time_stamp, pdb_guid or digest)
+    if options.write_checksum:
+        for offset, data in [(0, image.headers.pack()), *writes]:
+            image.data.view()[offset : offset + len(data)] = data
+        image.headers.checksum = pe.checksum_of([image.data.view(), *image.trailer])
+    for offset, data in [(0, image.headers.pack()), *writes]:
         image.file.write_at(offset, data)

@@ -8,6 +8,7 @@ GNU import libraries need nothing from here: their members are ordinary objects 
 
 from __future__ import annotations
 
+from ferrule.core.names import printable
 from ferrule.formats.coff.constants import CODE
 from ferrule.formats.coff.short_import import IMPORT_CODE, IMPORT_CONST, IMPORT_PREFIX
 from ferrule.formats.pe import imports as tables
@@ -16,17 +17,18 @@ from ferrule.linkers.pe.sections import DISCARDED, LIVE
 from ferrule.linkers.pe.state import Import, Link
 from ferrule.linkers.pe.symbols import IS_FUNCTION, IS_IMPORT, LAZY, UNDEFINED
 
+UNUSED_DELAY_WARNING = 4199
+
 
 def add_import_sections(link: Link, item: Import) -> None:
     arch = link.architecture
     item.slot = link.add_section(tables.ADDRESS_SECTION, arch.pointer_size, strippable=True)
     item.symbols = [link.label(item.slot)]
     if item.entry.kind == IMPORT_CODE:
-        jump = [(offset, kind, item.symbols[0]) for offset, kind in arch.import_thunk_relocations]
         item.thunk = link.add_section(
             b".text",
-            arch.import_thunk,
-            jump,
+            arch.import_thunk.data,
+            arch.import_thunk.bound_to(slot=item.symbols[0]),
             characteristics=CODE,
             alignment=arch.import_thunk_alignment,
             placement=LAST,
@@ -69,16 +71,43 @@ def build_import_tables(link: Link) -> None:
     for item in link.imports:
         item.is_used = link.sections.state[item.slot] == LIVE
         link.sections.state[item.slot] = DISCARDED
-    dlls = imports_by_dll(link)
+    dlls: list[list[Import]] = []
+    delayed: list[list[Import]] = []
+    for items in imports_by_dll(link):
+        (delayed if items[0].entry.dll.lower() in link.options.delay_loaded else dlls).append(items)
     for items in dlls:
         add_dll(link, sorted(items, key=lambda item: item.entry.symbol))
-    if dlls or any(group.name.startswith(b".idata") for group in link.groups.all):
+    if dlls or any(group.name == tables.DIRECTORY_SECTION for group in link.groups.all):
         link.add_section(tables.DIRECTORY_SECTION, bytes(tables.DESCRIPTOR_SIZE), alignment=4)
+    for name in sorted(set(link.options.delay_loaded) - {items[0].entry.dll.lower() for items in delayed}):
+        link.warn(
+            f"/DELAYLOAD:{printable(name)}: nothing is imported from it through a short import library",
+            UNUSED_DELAY_WARNING,
+        )
+    if delayed:
+        from ferrule.linkers.pe.delay_imports import build_delay_import_tables
+
+        build_delay_import_tables(link, delayed)
     link.refresh_aliases()
 
 
 def add_dll(link: Link, items: list[Import]) -> None:
-    size, rva = link.architecture.pointer_size, link.architecture.rva_relocation
+    lookup, addresses = add_lookup_table(
+        link, items, tables.HINT_NAME_SECTION, tables.LOOKUP_SECTION, tables.ADDRESS_SECTION
+    )
+    parts = {
+        tables.DESCRIPTOR_LOOKUP_TABLE: lookup,
+        tables.DESCRIPTOR_NAME: link.add_section(tables.DLL_NAME_SECTION, items[0].entry.dll + b"\0"),
+        tables.DESCRIPTOR_ADDRESS_TABLE: addresses,
+    }
+    to_parts = [(field, link.architecture.rva_relocation, link.label(section)) for field, section in parts.items()]
+    link.add_section(tables.DIRECTORY_SECTION, bytes(tables.DESCRIPTOR_SIZE), to_parts, alignment=4)
+    move_slots(link, items, addresses)
+
+
+def add_lookup_table(link: Link, items: list[Import], hints_name: bytes, *table_names: bytes) -> list[int]:
+    """Add the imports' names, and a copy of the table that points to them in each of some sections."""
+    size = link.architecture.pointer_size
     slots, hints, named = bytearray(), bytearray(), []
     for entry in (item.entry for item in items):
         if entry.exported_name:
@@ -87,22 +116,13 @@ def add_dll(link: Link, items: list[Import]) -> None:
             hints += tables.hint_and_name(entry.ordinal, entry.exported_name)
         else:
             slots += tables.ordinal_slot(entry.ordinal, size)
-    slots += bytes(size)
+    hints_start = link.label(link.add_section(hints_name, bytes(hints), alignment=2))
+    to_hints = [(offset, link.architecture.rva_relocation, hints_start) for offset in named]
+    return [link.add_section(name, bytes(slots + bytes(size)), to_hints, alignment=size) for name in table_names]
 
-    hints_start = link.label(link.add_section(tables.HINT_NAME_SECTION, bytes(hints), alignment=2))
-    to_hints = [(offset, rva, hints_start) for offset in named]
-    lookup = link.add_section(tables.LOOKUP_SECTION, bytes(slots), to_hints, alignment=size)
-    addresses = link.add_section(tables.ADDRESS_SECTION, bytes(slots), to_hints, alignment=size)
-    name = link.add_section(tables.DLL_NAME_SECTION, items[0].entry.dll + b"\0")
-    parts = {
-        tables.DESCRIPTOR_LOOKUP_TABLE: lookup,
-        tables.DESCRIPTOR_NAME: name,
-        tables.DESCRIPTOR_ADDRESS_TABLE: addresses,
-    }
-    to_parts = [(field, rva, link.label(section)) for field, section in parts.items()]
-    link.add_section(tables.DIRECTORY_SECTION, bytes(tables.DESCRIPTOR_SIZE), to_parts, alignment=4)
 
+def move_slots(link: Link, items: list[Import], table: int) -> None:
     for position, item in enumerate(items):
         for symbol in item.symbols:
             if link.symbols.section[symbol] == item.slot:  # unless an object has defined it since
-                link.define(symbol, addresses, position * size, IS_IMPORT)
+                link.define(symbol, table, position * link.architecture.pointer_size, IS_IMPORT)

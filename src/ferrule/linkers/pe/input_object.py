@@ -34,6 +34,7 @@ class InputObject:
     sections: Sections
     symbols: Symbols
     is_synthetic: cython.bint
+    features: int64_t  # the value of its `@feat.00`
     has_codeview: cython.bint
     types_offset: int64_t  # of its CodeView type records, in the file
     types_size: int64_t
@@ -64,6 +65,10 @@ class InputObject:
 
     def section_name(self, section: int) -> bytes:
         return self.coff.section_name(section - self.first_section + 1)
+
+    def target_of(self, index: int64_t) -> tuple[int, int]:
+        """Return the section and offset that a symbol index stands for."""
+        return target_section(self, index), target_offset(self, index)
 
     def relocation_targets(self, section: int64_t) -> dict[int, int]:
         """Return the symbol index for each relocated offset."""

@@ -13,6 +13,12 @@ from ferrule.linkers.pe.groups import LAST, Group
 from ferrule.linkers.pe.relocate import find_base_relocations
 from ferrule.linkers.pe.state import Link
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterable
+
+    from _typeshed import SupportsRichComparison
+
 BASE_RELOCATIONS = b".reloc"
 BASE_RELOCATION_FLAGS = coff.READ_ONLY_DATA | coff.IMAGE_SCN_MEM_DISCARDABLE
 # These come first, in this order. Any others follow in order of name.
@@ -68,6 +74,11 @@ class Layout:
             members.add_rows_of(self.order, group.members.start, len(group.members))
         return members
 
+    def sort_members(self, group: Group, key: Callable[[int], SupportsRichComparison]) -> None:
+        members = sorted((self.order[position] for position in group.members), key=key)
+        for position, section in zip(group.members, members, strict=True):
+            self.order[position] = section
+
     def extent(self, groups: list[Group]) -> tuple[int, int]:
         """Return the RVA and size of some neighbouring groups."""
         if not groups:
@@ -81,7 +92,21 @@ class Layout:
         return output.file_offset + rva - output.rva
 
 
-def arrange_sections(link: Link) -> Layout:
+def lay_out(link: Link, first_sections: list[int], leaders: Column32 | None) -> Layout:
+    anchors: dict[int, int] = {}
+    while link.architecture.range_thunk:
+        from ferrule.linkers.pe.range_thunks import add_range_thunks
+
+        assign_addresses(link, arrange_sections(link, first_sections, anchors), leaders, final=False)
+        if not add_range_thunks(link, anchors):
+            break
+    layout = arrange_sections(link, first_sections, anchors)
+    assign_addresses(link, layout, leaders, final=True)
+    return layout
+
+
+def arrange_sections(link: Link, first_sections: list[int], anchors: dict[int, int]) -> Layout:
+    """`anchors` has, for each range thunk, the section that it follows."""
     counts = placement.count_by_group(link.sections, len(link.groups.all))
     outputs = {key: OutputSection(*key) for key in USUAL_SECTIONS}
     used = [group for group in link.groups.all if counts[group.number]]
@@ -92,6 +117,7 @@ def arrange_sections(link: Link) -> Layout:
         output.groups.sort(key=lambda group: group.placement)
     layout = Layout(link, merged(link, sorted(outputs.values(), key=rank)))
     order_members(link, layout, counts)
+    reorder(link, layout, first_sections, anchors)
     for output in layout.all_outputs:
         output.characteristics = with_attributes(
             output.characteristics, link.options.section_attributes.get(output.name, "")
@@ -157,19 +183,35 @@ def order_members(link: Link, layout: Layout, counts: list[int]) -> None:
         # A GNU import library names its members so that they sort as head, entries, tail.
         # Initialisers run in the order of the source, which is that of the sections.
         if (name := group.output_name) in (b".idata", b".CRT"):
-            members = [layout.order[position] for position in group.members]
-            members.sort(key=library_and_member if name == b".idata" else None)
-            for position, section in zip(group.members, members, strict=True):
-                layout.order[position] = section
+            layout.sort_members(group, library_and_member if name == b".idata" else int)
 
 
-def assign_addresses(link: Link, layout: Layout, leaders: Column32 | None) -> None:
+def reorder(link: Link, layout: Layout, first_sections: list[int], anchors: dict[int, int]) -> None:
+    def groups_of(sections: Iterable[int]) -> list[Group]:
+        return [link.groups.all[number] for number in {link.sections.group[section] for section in sections}]
+
+    ranks = Column32(link.arena, len(link.sections) if first_sections else 0)
+    for number, section in enumerate(first_sections, 1):
+        ranks[section] = number
+    for group in groups_of(first_sections):
+        placement.put_first(layout.order, group.members, ranks)
+    positions = {layout.order[position]: position for group in groups_of(anchors) for position in group.members}
+    for group in groups_of(anchors):
+        layout.sort_members(group, lambda section: positions[anchors.get(section, section)])
+
+
+def assign_addresses(link: Link, layout: Layout, leaders: Column32 | None, *, final: bool) -> None:
     options = link.options
     # Whether `.reloc` will be empty is not yet known, so the headers always have room for it.
-    layout.size_of_headers = layout.file_size = aligned(headers_size(len(layout.all_outputs)), options.file_alignment)
+    size = headers_size(len(layout.all_outputs), link.architecture.pointer_size)
+    layout.size_of_headers = layout.file_size = aligned(size, options.file_alignment)
     layout.size_of_image = aligned(layout.size_of_headers, options.section_alignment)
     for output in layout.all_outputs:
-        if output.name == BASE_RELOCATIONS and output.characteristics == BASE_RELOCATION_FLAGS and options.relocatable:
+        if (
+            (output.name, output.characteristics) == (BASE_RELOCATIONS, BASE_RELOCATION_FLAGS)
+            and options.relocatable
+            and final
+        ):
             add_base_relocations(link, layout, output)
         place_output(link, layout, output)
     if len(layout.outputs) > MAX_SECTIONS:
@@ -196,9 +238,10 @@ def place_output(link: Link, layout: Layout, output: OutputSection) -> None:
     if any(placement.has_bytes(link.sections, layout.order, group.members) for group in output.groups):
         layout.outputs.append(output)
         output.number = len(layout.outputs)
+    padding = link.options.function_padding
     output.rva = end = data_end = layout.size_of_image
     for group in output.groups:
-        end, group_data_end = placement.place(link.sections, layout.order, group.members, end, output.number)
+        end, group_data_end = placement.place(link.sections, layout.order, group.members, end, output.number, padding)
         data_end = max(data_end, group_data_end)
     if end > placement.MAX_IMAGE_SIZE:
         raise FerruleError(f"section {printable(output.name)} takes the image past 2 GiB, the most that Windows loads")

@@ -5,12 +5,13 @@ from __future__ import annotations
 from ferrule.core.errors import Diagnostics
 from ferrule.core.outputs import Outputs
 from ferrule.core.timing import Timings
+from ferrule.formats.pdb.page_sizes import PAGE_SIZES, PagesTooSmallError
 from ferrule.linkers.pe import complete, exports, imports, mingw, optional
 from ferrule.linkers.pe.contents import copy_sections
 from ferrule.linkers.pe.debug_directory import add_debug_directory
 from ferrule.linkers.pe.defaults import completed
 from ferrule.linkers.pe.image import Image, complete_tables, sign_image, write_image
-from ferrule.linkers.pe.layout import arrange_sections, assign_addresses
+from ferrule.linkers.pe.layout import lay_out
 from ferrule.linkers.pe.options import Options
 from ferrule.linkers.pe.state import Link
 
@@ -28,11 +29,23 @@ class LinkResult:
 def link(options: Options, diagnostics: Diagnostics) -> LinkResult:
     """Write the outputs, or raise FerruleError and change no file. Warnings collect in `diagnostics`."""
     timings = Timings()
+    sizes = [size for size in PAGE_SIZES if size >= options.pdb_page_size]
+    for size in sizes[:-1]:  # only writing a PDB shows how large it is, and very few outgrow the first size
+        try:
+            return link_with_page_size(options, size, diagnostics, timings)
+        except PagesTooSmallError:
+            diagnostics.warnings.clear()
+    return link_with_page_size(options, sizes[-1], diagnostics, timings)
+
+
+def link_with_page_size(options: Options, page_size: int, diagnostics: Diagnostics, timings: Timings) -> LinkResult:
     with Outputs() as outputs:
         state = Link(completed(options), diagnostics, outputs)
+        state.options.pdb_page_size = page_size
         try:
             run_passes(state, timings)
         finally:
+            optional.write_reproduction(state)
             state.files.check_unchanged()
         diagnostics.checkpoint()
         timings.run(outputs.commit)
@@ -57,17 +70,19 @@ def run_passes(link: Link, timings: Timings) -> None:
         leaders = run(optional.strip_and_fold, link)
         run(imports.build_import_tables, link)
         debug_directory = run(add_debug_directory, link)
+        guard_contents = run(optional.build_guard_tables, link, leaders)
+        run(optional.build_resources, link)
         run(mingw.build_runtime_tables, link)
         run(exports.build_export_table, link, exported)
-        # The set of sections is final, but for the base relocations, which depend on addresses.
+        # The set of sections is final, but for range thunks and base relocations, which depend on addresses.
 
-        layout = run(arrange_sections, link)
-        run(assign_addresses, link, layout, leaders)
+        first_sections = run(optional.choose_order, link, leaders)
+        layout = run(lay_out, link, first_sections, leaders)
         # Addresses are final.
 
         contents = run(copy_sections, link, layout)
         image = Image(link, layout, contents.image, debug_directory, file)
-        run(complete_tables, image)
+        run(complete_tables, image, guard_contents())
         run(write_image, image)
         run(exports.write_export_files, link, exported)
 

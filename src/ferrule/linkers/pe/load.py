@@ -4,27 +4,25 @@ There is one queue. It starts with the command line, and archive members and def
 are asked for. So every named object is loaded before any member, and an archive can serve an object that comes
 after it. That is lld-link's order.
 
-The queue is taken a wave at a time. Threads open and scan a wave's files, while their symbols are resolved in order.
+The queue is taken a wave at a time. Threads scan a wave's objects, while their symbols are resolved in order.
 """
 
 from __future__ import annotations
 
 import os
 
-from ferrule.core.digest import DigestColumn
 from ferrule.core.errors import FerruleError
 from ferrule.core.inputs import Source
 from ferrule.core.threads import SMALLEST_THREADED
-from ferrule.formats.archive.index import SymbolIndex
-from ferrule.formats.archive.reader import Archive, Member, is_archive, thin_member_path
 from ferrule.formats.coff import identify
-from ferrule.formats.coff.constants import IMAGE_FILE_MACHINE_UNKNOWN, MACHINE_NAMES
 from ferrule.formats.coff.object import CoffObject
 from ferrule.formats.coff.short_import import read_short_import
 from ferrule.linkers.pe.directives import Directives
 from ferrule.linkers.pe.imports import add_import_sections, define_import_symbols
 from ferrule.linkers.pe.input_object import InputObject
-from ferrule.linkers.pe.resolve import Resolver, digest_names
+from ferrule.linkers.pe.libraries import ArchiveLibrary, DllLibrary, Library, is_linkable
+from ferrule.linkers.pe.options import Input
+from ferrule.linkers.pe.resolve import Resolver
 from ferrule.linkers.pe.scan import Scanner
 from ferrule.linkers.pe.search import FileSearch, library_file_name
 from ferrule.linkers.pe.state import Import, Link
@@ -34,32 +32,14 @@ MANY_SECTIONS = 50_000
 REFUSALS = {
     identify.BITCODE: "link-time optimisation is not supported; compile without -flto",
     identify.WHOLE_PROGRAM_OBJECT: "only Microsoft's linker can read an object compiled with /GL; compile without it",
-    identify.RESOURCES: "resource files are not supported; convert it with llvm-cvtres or windres",
-    identify.IMAGE: "this is a DLL or an executable; link against its import library instead",
+    identify.IMAGE: "a DLL or an executable cannot be a member of an archive",
     identify.ARCHIVE: "an archive cannot be a member of another archive",
-    identify.UNKNOWN: "not a COFF object, an archive or an import library",
+    identify.UNKNOWN: "not a COFF object, an archive, an import library or a resource file",
 }
+LIBRARY_KINDS = {identify.ARCHIVE: ArchiveLibrary, identify.IMAGE: DllLibrary}
 
-
-class Library:
-    def __init__(self, source: Source, number: int) -> None:
-        self.source = source
-        self.number = number
-        self.archive = Archive(source.data)
-        self.loaded: set[int] = set()
-        self.index: SymbolIndex
-        self.digests: DigestColumn
-
-
-class Request:
-    """A file on the queue: one that is named, or a member of a library."""
-
-    def __init__(self, path: str, *, whole: bool = False, library: Library | None = None, offset: int = 0) -> None:
-        self.path = path
-        self.whole = whole
-        self.library = library
-        self.offset = offset
-        self.source: Source
+Opened = Library | Import | tuple[Source, CoffObject]
+Registered = Library | Import | InputObject
 
 
 class Loader:
@@ -69,43 +49,42 @@ class Loader:
         self.search = FileSearch(options.library_paths)
         self.resolver = Resolver(link.sections, link.symbols, options.mingw, bool(options.allow_duplicate_weak))
         self.directives = Directives(link)
-        self.queue: list[Request] = []
+        self.queue: list[Input | tuple[Library, int]] = []
         self.libraries: list[Library] = []
         self.seen_files: set[tuple[int, int]] = set()
         self.seen_library_names: set[str] = set()
-        if options.machine is not None:
-            self.check_machine(options.machine, "/MACHINE")
 
     def add_named_inputs(self) -> None:
         options = self.link.options
-        whole = {identity(self.find(name)) for name in options.whole_archives}
+        named_whole = {identity(self.find(name)) for name in options.whole_archives}
         for file in options.inputs:
             path = self.find(file.path)
-            is_named_whole = bool(whole) and identity(path) in whole
-            self.enqueue(path, whole=file.whole_archive or options.all_archives_whole or is_named_whole)
+            whole = (
+                file.whole_archive
+                or options.all_archives_whole
+                or (bool(named_whole) and identity(path) in named_whole)
+            )
+            self.enqueue(Input(path, whole_archive=whole, lazy=file.lazy))
 
     def find(self, name: str) -> str:
         return self.search.find_input(name) or name
 
-    def enqueue(self, path: str, *, whole: bool = False) -> None:
-        file = identity(path)
-        if file is None or file not in self.seen_files:
-            self.queue.append(Request(path, whole=whole))
-        if file is not None:
-            self.seen_files.add(file)
+    def enqueue(self, file: Input) -> None:
+        key = identity(file.path)
+        if key not in self.seen_files:
+            self.queue.append(file)
+        if key is not None:
+            self.seen_files.add(key)
 
     def add_default_library(self, name: str, origin: str) -> None:
         options = self.link.options
         key = library_file_name(name).lower()
-        if key in self.seen_library_names or not options.use_default_libraries:
+        excluded = (os.path.basename(library_file_name(other)).lower() for other in options.excluded_libraries)
+        if key in self.seen_library_names or not options.use_default_libraries or os.path.basename(key) in excluded:
             return
         self.seen_library_names.add(key)
-        if os.path.basename(key) in (
-            os.path.basename(library_file_name(n)).lower() for n in options.excluded_libraries
-        ):
-            return
         if path := self.search.find_library(name, mingw=options.mingw):
-            self.enqueue(path)
+            self.enqueue(Input(path))
         else:
             self.link.diagnostics.errors.append(f"cannot find {library_file_name(name)}, which {origin} asks for")
 
@@ -120,73 +99,58 @@ class Loader:
         return had_work
 
     def enqueue_wanted_members(self) -> None:
-        for number, offset in self.link.symbols.take_wanted():
+        for number, member in self.link.symbols.take_wanted():
             library = self.libraries[number]
-            if offset not in library.loaded:
-                library.loaded.add(offset)
-                self.queue.append(Request(library.source.path, library=library, offset=offset))
+            if member not in library.loaded:
+                library.loaded.add(member)
+                self.queue.append((library, member))
 
-    def load_wave(self, wave: list[Request]) -> None:
-        inputs: list[Library | Import | tuple[Source, CoffObject]] = []
+    def load_wave(self, wave: list[Input | tuple[Library, int]]) -> None:
+        inputs: list[Opened] = []
         for request in wave:
-            self.open(request)
-            inputs += self.recognise(request)
+            inputs += (
+                self.open(request) if isinstance(request, Input) else self.read_header(request[0].member(request[1]))
+            )
         size = sum(len(item[0].data) for item in inputs if isinstance(item, tuple))
-        batches = self.batches(self.register(inputs))
+        batches = in_batches(self.register(inputs))
         self.link.workers.pipeline(batches, lambda: LoadStages(self), worthwhile=size >= SMALLEST_THREADED)
 
-    def open(self, request: Request) -> None:
-        if request.library is None:
-            request.source = self.link.files.open(request.path)
-        else:
-            with request.library.source:
-                request.source = self.member_source(request.library, request.library.archive.member_at(request.offset))
-
-    def member_source(self, library: Library, member: Member) -> Source:
-        path = library.source.path
-        data = self.link.files.open(thin_member_path(path, member)).data if library.archive.is_thin else member.data
-        return Source(data, path, os.fsdecode(member.name))
-
-    def recognise(self, request: Request) -> list[Library | Import | tuple[Source, CoffObject]]:
-        source = request.source
-        if request.library is not None or not is_archive(source.data):
-            return [self.read_header(source)]
+    def open(self, file: Input) -> list[Opened]:
+        source = self.link.files.open(file.path)
+        kind = identify.identify(source.data)
+        if kind not in LIBRARY_KINDS and not (file.lazy and kind == identify.OBJECT):
+            return self.read_header(source)
         with source:
-            library = Library(source, len(self.libraries))
+            library = LIBRARY_KINDS.get(kind, Library)(self.link, source, len(self.libraries))
             self.libraries.append(library)
-            if not request.whole:
+            if not file.whole_archive or kind != identify.ARCHIVE:
                 return [library]
-            members = [self.member_source(library, member) for member in library.archive.members()]
-        return [self.read_header(member) for member in members if is_linkable(member)]
+            members = library.members().values()
+        return [item for member in members if is_linkable(member) for item in self.read_header(member)]
 
-    def read_header(self, source: Source) -> Import | tuple[Source, CoffObject]:
+    def read_header(self, source: Source) -> list[Opened]:
         kind = identify.identify(source.data)
         if kind in REFUSALS:
             raise FerruleError(f"{source}: {REFUSALS[kind]}")
+        if kind == identify.RESOURCES:
+            self.link.resource_files.append(source)
+            return []
         with source:
             if kind == identify.SHORT_IMPORT:
                 entry = read_short_import(source.data)
-                self.check_machine(entry.machine, source)
-                return Import(source, entry)
+                self.link.use_machine(entry.machine, source)
+                return [Import(source, entry)]
             coff = CoffObject(self.link.arena, source.data)
-        self.check_machine(coff.machine, source)
-        return source, coff
+        self.link.use_machine(coff.machine, source)
+        return [(source, coff)]
 
-    def check_machine(self, machine: int, origin: Source | str) -> None:
-        if machine not in (IMAGE_FILE_MACHINE_UNKNOWN, self.link.architecture.machine):
-            name = MACHINE_NAMES.get(machine, f"machine {machine:#x}")
-            raise FerruleError(f"{origin}: cannot link for {name}; only x64 is supported")
-
-    def register(
-        self, inputs: list[Library | Import | tuple[Source, CoffObject]]
-    ) -> list[Library | Import | InputObject]:
+    def register(self, inputs: list[Opened]) -> list[Registered]:
         """Give the objects and imports their sections, because that table cannot grow while threads fill it."""
         link = self.link
         section, count = len(link.sections), sum(item[1].section_count for item in inputs if isinstance(item, tuple))
-        link.workers.for_each(
-            link.sections.columns(), lambda column: column.add_zeros(count), worthwhile=count > MANY_SECTIONS
-        )
-        registered: list[Library | Import | InputObject] = []
+        columns = link.sections.columns()
+        link.workers.for_each(columns, lambda column: column.add_zeros(count), worthwhile=count > MANY_SECTIONS)
+        registered: list[Registered] = []
         for item in inputs:
             if isinstance(item, tuple):
                 link.objects.append(InputObject(*item, section, link.sections, link.symbols))
@@ -197,32 +161,15 @@ class Loader:
                 add_import_sections(link, item)
         return registered
 
-    def batches(self, inputs: list[Library | Import | InputObject]) -> list[list[Library | Import | InputObject]]:
-        """Only a large object is worth another thread's while, so each batch is one of those and then small ones."""
-        batches: list[list[Library | Import | InputObject]] = []
-        for item in inputs:
-            if not batches or len(item.source.data) >= SMALLEST_SHARED:
-                batches.append([])
-            batches[-1].append(item)
-        return batches
 
-    def read_index(self, library: Library) -> None:
-        archive = library.archive
-        library.index = SymbolIndex(self.link.arena)
-        if archive.index is not None:
-            library.index.read(archive.index, archive.index_kind)
-        else:
-            for member in archive.members():
-                for name in self.defined_names(self.member_source(library, member)):
-                    library.index.add(name, member.offset)
-        library.digests = digest_names(library.index)
-
-    def defined_names(self, source: Source) -> list[bytes]:
-        if not is_linkable(source):
-            return []
-        item = self.read_header(source)
-        with source:
-            return item.entry.defined_names() if isinstance(item, Import) else item[1].defined_names()
+def in_batches(inputs: list[Registered]) -> list[list[Registered]]:
+    """Only a large object is worth another thread's while, so each batch is one of those and then small ones."""
+    batches: list[list[Registered]] = []
+    for item in inputs:
+        if not batches or len(item.source.data) >= SMALLEST_SHARED:
+            batches.append([])
+        batches[-1].append(item)
+    return batches
 
 
 class LoadStages:
@@ -233,26 +180,26 @@ class LoadStages:
         self.loader = loader
         self.scanner = Scanner(link.arena, link.sections, link.groups, link.options.mingw)
 
-    def prepare(self, batch: list[Library | Import | InputObject]) -> None:
+    def prepare(self, batch: list[Registered]) -> None:
         self.read(batch[0])
 
-    def commit(self, batch: list[Library | Import | InputObject]) -> None:
+    def commit(self, batch: list[Registered]) -> None:
         self.resolve(batch[0])
         for item in batch[1:]:
             self.read(item)
             self.resolve(item)
 
-    def finish(self, batch: list[Library | Import | InputObject]) -> None:
+    def finish(self, batch: list[Registered]) -> None:
         pass
 
-    def read(self, item: Library | Import | InputObject) -> None:
+    def read(self, item: Registered) -> None:
         with item.source:
             if isinstance(item, InputObject):
                 self.scanner.scan(item)
             elif isinstance(item, Library):
-                self.loader.read_index(item)
+                item.read_index()
 
-    def resolve(self, item: Library | Import | InputObject) -> None:
+    def resolve(self, item: Registered) -> None:
         loader = self.loader
         loader.link.diagnostics.loaded.append(item.source)
         if isinstance(item, Library):
@@ -275,10 +222,3 @@ def identity(path: str) -> tuple[int, int] | None:
     except OSError:
         return None
     return status.st_dev, status.st_ino
-
-
-def is_linkable(member: Source) -> bool:
-    """When all members are taken, leave out Rust's metadata, and the tables that the linker builds for itself."""
-    if member.member.lower().endswith(".dll"):
-        return identify.identify(member.data) == identify.SHORT_IMPORT
-    return not member.member.endswith(".rmeta")

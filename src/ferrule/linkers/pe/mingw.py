@@ -64,7 +64,7 @@ def import_automatically(link: Link, symbol: int, slot: int) -> None:
 
 
 def keep_personalities(link: Link) -> None:
-    for symbol in filter(None, map(link.symbols.find_defined, PERSONALITIES)):
+    for symbol in filter(None, map(link.symbols.find_defined, map(link.c_name, PERSONALITIES))):
         link.roots.setdefault(symbol, "exception handling")
 
 
@@ -78,11 +78,11 @@ def build_runtime_tables(link: Link) -> None:
                 name, b"\xff" * size, characteristics=WRITABLE_DATA, alignment=size, placement=FIRST
             )
             link.add_section(name, bytes(size), characteristics=WRITABLE_DATA, alignment=size, placement=LAST)
-            link.define(link.symbols.named(symbol), head)
+            link.define(link.symbols.named(link.c_name(symbol)), head)
         for symbol, (name, characteristics, placement) in BOUNDS.items():
-            if link.symbols.flags[link.symbols.named(symbol)] & IS_FROM_LINKER:
+            if link.symbols.flags[link.symbols.named(link.c_name(symbol))] & IS_FROM_LINKER:
                 bound = link.add_section(name, 0, characteristics=characteristics, placement=placement)
-                link.define(link.symbols.named(symbol), bound)
+                link.define(link.symbols.named(link.c_name(symbol)), bound)
 
 
 def build_pseudo_relocations(link: Link) -> None:
@@ -91,7 +91,7 @@ def build_pseudo_relocations(link: Link) -> None:
     table, relocations = bytearray(VERSION_2_HEADER), []
     for symbol, section, offset, kind in find_references(link, imported, loaded_only=True):
         bits = FIELD_BITS.get(link.architecture.relocations.get(kind, (0, 0))[0])
-        if not bits or not link.options.pseudo_relocations or not link.symbols.find_defined(RELOCATOR):
+        if not bits or not link.options.pseudo_relocations or not link.symbols.find_defined(link.c_name(RELOCATOR)):
             link.diagnostics.errors.append(cannot_import(link, symbol, section, bits))
         relocations += [
             (len(table), rva, symbol),
@@ -102,8 +102,8 @@ def build_pseudo_relocations(link: Link) -> None:
     if link.options.pseudo_relocations:
         data = bytes(table) if relocations else b""
         section = link.add_section(b".rdata", data, relocations, alignment=4, placement=LAST)
-        link.define(link.symbols.named(PSEUDO_RELOCATIONS_START), section)
-        link.define(link.symbols.named(PSEUDO_RELOCATIONS_END), section, len(data))
+        link.define(link.symbols.named(link.c_name(PSEUDO_RELOCATIONS_START)), section)
+        link.define(link.symbols.named(link.c_name(PSEUDO_RELOCATIONS_END)), section, len(data))
 
 
 def cannot_import(link: Link, symbol: int, section: int, bits: int | None) -> str:

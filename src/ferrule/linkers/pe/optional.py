@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from ferrule.core.columns import Column32
+from ferrule.formats.coff.constants import IMAGE_FILE_MACHINE_I386
 from ferrule.formats.coff.export_request import ExportRequest
+from ferrule.linkers.pe.groups import CALL_GRAPH, RESOURCES
 from ferrule.linkers.pe.image import Image
 from ferrule.linkers.pe.mingw import keep_personalities
 from ferrule.linkers.pe.options import FOLD_NOTHING
@@ -11,6 +13,8 @@ from ferrule.linkers.pe.state import Link
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
     from ferrule.linkers.pe.debuginfo.pdb import Pdb
 
 
@@ -42,12 +46,51 @@ def strip_and_fold(link: Link) -> Column32 | None:
     return fold_identical(link, graph)
 
 
+def build_resources(link: Link) -> None:
+    options = link.options
+    if link.resource_files or options.manifest == "embed" or link.groups.has_role(RESOURCES):
+        from ferrule.linkers.pe import resources
+
+        resources.build_resources(link)
+    if options.manifest == "file" or (options.manifest is None and options.manifest_dependencies):
+        from ferrule.linkers.pe.manifest import make_manifest
+
+        link.outputs.write(options.manifest_file or f"{link.output_path}.manifest", make_manifest(options))
+
+
+def build_guard_tables(link: Link, leaders: Column32 | None) -> Callable[[], dict[int, bytes]]:
+    """Return the function that gives their contents, once there are addresses."""
+    options = link.options
+    has_handlers = link.architecture.machine == IMAGE_FILE_MACHINE_I386 and options.safe_handlers is not False
+    if not options.guard and not has_handlers:
+        return dict
+    from ferrule.linkers.pe.guard import GuardTables
+
+    tables = GuardTables(link, leaders)
+    if has_handlers and (options.safe_handlers or not options.mingw):
+        tables.add_safe_handlers()
+    if options.guard:
+        tables.add_control_flow_guard()
+    link.diagnostics.checkpoint()
+    return tables.contents
+
+
+def choose_order(link: Link, leaders: Column32 | None) -> list[int]:
+    options = link.options
+    if not (options.order_file or options.profile_order or options.call_graph_file or link.groups.has_role(CALL_GRAPH)):
+        return []
+    from ferrule.linkers.pe import order
+
+    return order.choose_order(link, leaders)
+
+
 def start_pdb(link: Link) -> Pdb | None:
     if not link.options.write_pdb:
         return None
     from ferrule.linkers.pe.debuginfo.pdb import Pdb
 
-    return Pdb(link)
+    assert link.options.pdb_path, "completed() names the PDB"
+    return Pdb(link, link.options.pdb_path)
 
 
 def write_map_files(image: Image, exports: list[ExportRequest]) -> None:
@@ -55,3 +98,10 @@ def write_map_files(image: Image, exports: list[ExportRequest]) -> None:
         from ferrule.linkers.pe import map_files
 
         map_files.write_map_files(image, exports)
+
+
+def write_reproduction(link: Link) -> None:
+    if link.options.reproduction:
+        from ferrule.linkers.pe.reproduce import reproduce
+
+        reproduce(link, link.options.reproduction)

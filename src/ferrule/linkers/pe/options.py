@@ -8,7 +8,6 @@ from ferrule.formats.pe.headers import (
     IMAGE_DLLCHARACTERISTICS_HIGH_ENTROPY_VA,
     IMAGE_DLLCHARACTERISTICS_NX_COMPAT,
     IMAGE_DLLCHARACTERISTICS_TERMINAL_SERVER_AWARE,
-    IMAGE_FILE_LARGE_ADDRESS_AWARE,
     IMAGE_SUBSYSTEM_UNKNOWN,
     PAGE_SIZE,
 )
@@ -19,9 +18,10 @@ FOLD_ALL = "all"  # also code whose address is taken
 
 
 class Input:
-    def __init__(self, path: str, *, whole_archive: bool = False) -> None:
+    def __init__(self, path: str, *, whole_archive: bool = False, lazy: bool = False) -> None:
         self.path = path
         self.whole_archive = whole_archive
+        self.lazy = lazy  # an object that counts as a library's member
 
 
 class Options:
@@ -47,6 +47,8 @@ class Options:
         self.alternate_names: dict[bytes, bytes] = {}
         self.common_alignments: dict[bytes, int] = {}
         self.required_matches: dict[str, tuple[str, str]] = {}  # for a key, its value and who gave it
+        self.wrapped_symbols: list[bytes] = []
+        self.delay_loaded: list[bytes] = []  # in lower case
         self.allow_undefined = False
         self.allow_duplicates = False
         self.allow_duplicate_weak: bool | None = None
@@ -55,16 +57,23 @@ class Options:
         self.exports: list[ExportRequest] = []
         self.export_all: bool | None = None
         self.excluded_exports: list[bytes] = []
+        self.kill_at = False  # export x86 functions without their `@N`
         self.import_name: str | None = None  # of the DLL, in its import library
 
         # MinGW's conventions
         self.mingw = False
         self.auto_import: bool | None = None
+        self.match_stdcall_names: bool | None = None
         self.pseudo_relocations: bool | None = None
 
         # Sections
         self.strip_unreferenced: bool | None = None
         self.fold: str | None = None
+        self.order_file: str | None = None
+        self.profile_order: str | None = None
+        self.call_graph_file: str | None = None
+        self.sort_by_call_graph = True
+        self.function_padding = 0
         self.merges: dict[bytes, bytes] = {}
         self.section_attributes: dict[bytes, str] = {}  # in the letters of /SECTION
         self.section_alignment = PAGE_SIZE
@@ -80,7 +89,8 @@ class Options:
         self.image_version = (0, 0)
         self.stack = (1 << 20, PAGE_SIZE)  # reserve and commit
         self.heap = (1 << 20, PAGE_SIZE)
-        self.characteristics = IMAGE_FILE_LARGE_ADDRESS_AWARE
+        self.large_address_aware: bool | None = None
+        self.characteristics = 0
         self.dll_characteristics = (
             IMAGE_DLLCHARACTERISTICS_DYNAMIC_BASE
             | IMAGE_DLLCHARACTERISTICS_HIGH_ENTROPY_VA
@@ -88,8 +98,21 @@ class Options:
             | IMAGE_DLLCHARACTERISTICS_TERMINAL_SERVER_AWARE
         )
         self.cet_compatible = False
+        self.safe_handlers: bool | None = None
+        self.guard: list[str] = []  # which of "cf", "longjmp" and "ehcont"
+        self.dependent_load_flags = 0
+        self.write_checksum = False
         self.time_stamp: int | None = None
         self.reproducible = False  # a hash of the image stands in for the time
+
+        # Resources
+        self.allow_duplicate_resources = False
+        self.manifest: str | None = None  # "no", "file" or "embed"
+        self.manifest_id: int | None = None
+        self.manifest_file: str | None = None
+        self.manifest_privileges = "level='asInvoker'"  # XML attributes, like each dependency
+        self.manifest_dependencies: list[str] = []
+        self.manifest_inputs: list[str] = []
 
         # Debug information
         self.debug = False
@@ -100,7 +123,10 @@ class Options:
         self.pdb_path: str | None = None
         self.pdb_alternate_path: str | None = None  # what the image records instead of the real path
         self.pdb_source_path: str | None = None  # what relative paths are taken from, instead of the current folder
-        self.pdb_page_size = 4096
+        self.pdb_page_size = 4096  # at least
+        self.stripped_pdb_path: str | None = None
+        self.natvis_files: list[str] = []
+        self.pdb_streams: dict[bytes, str] = {}  # files to store, by the name of their stream
         self.command_line: list[str] = []  # for the PDB to record
 
         # Outputs. An empty path asks for the usual name, beside the image.
@@ -109,6 +135,7 @@ class Options:
         self.write_import_library: bool | None = None
         self.keep_unchanged_import_library: bool | None = None
         self.output_definition_file: str | None = None
+        self.reproduction: str | None = None
         self.map_file: str | None = None
         self.map_exports = False
         self.section_map_file: str | None = None

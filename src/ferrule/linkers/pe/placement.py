@@ -4,8 +4,9 @@ import cython
 from cython.cimports.libc.stdint import int64_t
 
 from ferrule.core.columns import Column32
-from ferrule.core.numbers import align_up
-from ferrule.formats.coff.constants import IMAGE_SCN_CNT_UNINITIALIZED_DATA, IMAGE_SCN_LNK_COMDAT
+from ferrule.core.numbers import MAX_U32, align_up
+from ferrule.core.sorting import sorted_rows
+from ferrule.formats.coff.constants import IMAGE_SCN_CNT_UNINITIALIZED_DATA, IMAGE_SCN_LNK_COMDAT, IMAGE_SCN_MEM_EXECUTE
 from ferrule.formats.coff.object import alignment_of
 from ferrule.linkers.pe.input_object import InputObject
 from ferrule.linkers.pe.sections import Sections
@@ -49,12 +50,16 @@ def append_to_group(sections: Sections, section: int64_t, next_positions: Column
         order.set(next_positions.add(sections.group.get(section), 1), section)
 
 
-def place(sections: Sections, order: Column32, members: range, rva: int64_t, output: int64_t) -> tuple[int, int]:
+def place(
+    sections: Sections, order: Column32, members: range, rva: int64_t, output: int64_t, padding: int64_t
+) -> tuple[int, int]:
     """Give sections consecutive addresses. Return where they end, and where the last that is not all zeros does."""
     data_end: int64_t = 0
     for position in range(cython.cast(int64_t, members.start), cython.cast(int64_t, members.stop)):
         section = order.get(position)
         characteristics = sections.characteristics.get(section)
+        if padding and characteristics & IMAGE_SCN_MEM_EXECUTE and sections.size.get(section):
+            rva += padding  # room for a hot patch
         rva = align_up(rva, alignment_of(characteristics))
         if rva > MAX_IMAGE_SIZE:
             break
@@ -64,6 +69,18 @@ def place(sections: Sections, order: Column32, members: range, rva: int64_t, out
         if not characteristics & IMAGE_SCN_CNT_UNINITIALIZED_DATA:
             data_end = rva
     return rva, data_end
+
+
+def put_first(order: Column32, members: range, ranks: Column32) -> None:
+    """Sort a group's sections by rank, from 1. Those without one keep their order, after the others."""
+    start: int64_t = members.start
+    keys, before = Column32(order.arena), Column32(order.arena)
+    before.add_rows_of(order, start, len(members))
+    for position in range(before.size):
+        keys.append(ranks.peek(before.get(position)) or MAX_U32)
+    rows: Column32 = sorted_rows(keys)
+    for position in range(rows.size):
+        order.set(start + position, before.get(rows.get(position)))
 
 
 def has_bytes(sections: Sections, order: Column32, members: range) -> bool:

@@ -1,13 +1,30 @@
-"""Finding the relocations that refer to certain symbols."""
+"""Searches through all the objects' symbols and relocations."""
 
 import cython
 from cython.cimports.libc.stdint import int64_t
 
 from ferrule.core.columns import Column8, Column32
-from ferrule.formats.coff.constants import IMAGE_SCN_MEM_DISCARDABLE
-from ferrule.formats.coff.object import relocation, relocation_place, relocation_type
-from ferrule.linkers.pe.input_object import InputObject, target_index
+from ferrule.core.digest import DigestTable, digest_of
+from ferrule.core.span import NOT_FOUND, borrow
+from ferrule.formats.coff.constants import (
+    FUNCTION_TYPE,
+    IMAGE_REL_I386_REL32,
+    IMAGE_SCN_MEM_DISCARDABLE,
+    IMAGE_SCN_MEM_EXECUTE,
+    IMAGE_SYM_CLASS_STATIC,
+)
+from ferrule.formats.coff.object import (
+    aux_count,
+    defines_section,
+    relocation,
+    relocation_place,
+    relocation_type,
+    storage_class,
+    symbol_type,
+)
+from ferrule.linkers.pe.input_object import InputObject, target_index, target_section
 from ferrule.linkers.pe.state import Link
+from ferrule.linkers.pe.symbols import IS_FUNCTION
 
 FIELDS = 4
 
@@ -63,3 +80,64 @@ def search_section(file: InputObject, section: int64_t, wanted: Column8, found: 
             found.append(section)
             found.append(relocation_place(record))
             found.append(relocation_type(record))
+
+
+def redirect_references(link: Link, redirections: dict[int, int], objects: list[InputObject]) -> None:
+    replacements = Column32(link.arena, len(link.symbols))
+    for symbol, replacement in redirections.items():
+        replacements[symbol] = replacement
+    file: InputObject
+    for file in objects:
+        for index in range(file.symbol_ids.size):
+            if replacements.get(file.symbol_ids.get(index)):
+                file.symbol_ids.set(index, replacements.get(file.symbol_ids.get(index)))
+
+
+def referenced_functions(file: InputObject, skip_calls: cython.bint) -> list[tuple[int, int]]:
+    """Return the section and offset of each function that an object's relocations name. Only x86 marks its calls."""
+    found = set()
+    for section in range(file.first_section, file.end_section):
+        records = file.sections.relocations(section)
+        for position in range(file.sections.relocation_count.get(section) if file.sections.is_in_image(section) else 0):
+            record = relocation(records, position)
+            index = target_index(file, record)
+            if is_function(file, index) and not (skip_calls and relocation_type(record) == IMAGE_REL_I386_REL32):
+                found.add(file.target_of(index))
+    return list(found)
+
+
+@cython.cfunc
+@cython.nogil
+def is_function(file: InputObject, index: int64_t) -> cython.bint:
+    if not file.sections.characteristics.get(target_section(file, index)) & IMAGE_SCN_MEM_EXECUTE:
+        return False
+    if file.symbol_ids.get(index):
+        return file.symbols.flags.get(file.symbol_ids.get(index)) & IS_FUNCTION != 0
+    return symbol_type(file.coff.symbol(index)) == FUNCTION_TYPE
+
+
+def find_local_sections(link: Link, names: list[bytes]) -> dict[bytes, list[int]]:
+    """Return the sections in which static functions or variables of these names lie."""
+    wanted = DigestTable(link.arena, len(names))
+    for name in names:
+        view = memoryview(name)
+        wanted.add(digest_of(borrow(view)))
+    found: dict[bytes, list[int]] = {}
+    file: InputObject
+    for file in link.input_objects():
+        with file.source:
+            index: int64_t = 0
+            while index < file.coff.symbol_count:
+                if is_wanted_local(file, index, wanted):
+                    found.setdefault(file.coff.symbol_name(index), []).append(target_section(file, index))
+                index += 1 + aux_count(file.coff.symbol(index))
+    return found
+
+
+@cython.cfunc
+@cython.nogil
+def is_wanted_local(file: InputObject, index: int64_t, wanted: DigestTable) -> cython.bint:
+    record = file.coff.symbol(index)
+    if storage_class(record) != IMAGE_SYM_CLASS_STATIC or defines_section(record):
+        return False
+    return wanted.find(digest_of(file.coff.name(record, file.coff.symbol_name_offset(record)))) != NOT_FOUND

@@ -15,13 +15,34 @@ from ferrule.formats.coff.constants import IMAGE_SCN_MEM_DISCARDABLE
 from ferrule.formats.coff.object import relocation, relocation_place, relocation_type
 from ferrule.formats.pe.tables import IMAGE_REL_BASED_DIR64, IMAGE_REL_BASED_HIGHLOW, base_relocation_table
 from ferrule.linkers.pe.arch.architecture import (
+    ADD_SECTION_HIGH_12,
+    ADD_SECTION_LOW_12,
     ADDRESS_32,
     ADDRESS_64,
+    BRANCH,
+    FIRST_INSTRUCTION,
+    LOAD_LOW_12,
+    LOAD_SECTION_LOW_12,
+    NEAR_ADDRESS,
     NOTHING,
+    PAGE,
     RELATIVE_32,
-    RVA_32,
     SECTION_INDEX,
+    SECTION_OFFSET,
     UNSUPPORTED,
+)
+from ferrule.linkers.pe.arch.arm64_fields import (
+    ADDRESS_BITS,
+    IMMEDIATE_MASK,
+    PAGE_SHIFT,
+    address_addend,
+    branch_reaches,
+    field_of,
+    fits,
+    load_scale,
+    with_address,
+    with_branch,
+    with_low_12,
 )
 from ferrule.linkers.pe.groups import DWARF
 from ferrule.linkers.pe.input_object import InputObject, target_index, target_offset, target_section
@@ -125,24 +146,74 @@ class Relocator:
         if operation == ADDRESS_64:
             out.put64(at, u64(out.span(), at) + cython.cast(uint64_t, rva) + cython.cast(uint64_t, self.image_base))
             return
+        if operation == SECTION_OFFSET or operation >= ADD_SECTION_LOW_12:
+            if is_absolute and self.sections.role.get(section) < DWARF:
+                self.refuse(file, section, record, b"needs the section of {}, which is absolute")
+            rva -= rva if is_absolute else self.output_rvas.get(self.sections.output.get(target))
+        if operation >= FIRST_INSTRUCTION:
+            out.put32(at, self.patched_instruction(file, section, record, u32(out.span(), at), rva))
+            return
         # An image is at most 2 GiB, so only an address can overflow. A missing weak function is at address 0, out
         # of reach of a call, but a program tests for it before it makes that call.
         value = sign_extend(u32(out.span(), at), 32) + rva
         if operation == RELATIVE_32:
-            value -= (
-                self.sections.rva.get(section)
-                + relocation_place(record)
-                + self.types.biases.get(relocation_type(record))
-            )
+            value -= self.rva_of(section, record) + self.types.biases.get(relocation_type(record))
         elif operation == ADDRESS_32:
             value += self.image_base
-            if value > MAX_U32 and self.sections.role.get(section) < DWARF:
+            if value > MAX_U32 and not is_absolute and self.sections.role.get(section) < DWARF:
                 self.refuse(file, section, record, b"needs the address of {} in 32 bits; link with a /BASE below 4 GiB")
-        elif operation != RVA_32:
-            if is_absolute and self.sections.role.get(section) < DWARF:
-                self.refuse(file, section, record, b"needs the section of {}, which is absolute")
-            value -= rva if is_absolute else self.output_rvas.get(self.sections.output.get(target))
         out.put32(at, value & MAX_U32)
+
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    def rva_of(self, section: int64_t, record: Span) -> int64_t:
+        return self.sections.rva.get(section) + relocation_place(record)
+
+    @cython.cfunc
+    @cython.nogil
+    def patched_instruction(
+        self, file: InputObject, section: int64_t, record: Span, instruction: int64_t, rva: int64_t
+    ) -> int64_t:
+        operation, here = operation_of(self.types, record), self.rva_of(section, record)
+        if operation == BRANCH:
+            bits = self.types.biases.get(relocation_type(record))
+            if (
+                not branch_reaches(rva - here, bits)
+                and target_section(file, target_index(file, record)) != ABSOLUTE_SECTION
+            ):
+                rva = self.thunk_rva(file, section, record, bits)
+            return with_branch(instruction, rva - here, bits)
+        if operation in (PAGE, NEAR_ADDRESS):
+            shift: int64_t = PAGE_SHIFT if operation == PAGE else 0
+            distance = ((rva + address_addend(instruction)) >> shift) - (here >> shift)
+            if operation == NEAR_ADDRESS and not fits(distance, ADDRESS_BITS):
+                self.refuse(file, section, record, b"cannot reach {}, which is more than 1 MiB away")
+            return with_address(instruction, distance)
+        if operation == ADD_SECTION_HIGH_12:
+            if rva >> PAGE_SHIFT > IMMEDIATE_MASK:
+                self.refuse(file, section, record, b"cannot reach {}, which is more than 16 MiB into its section")
+            return with_low_12(instruction, rva >> PAGE_SHIFT, 0)
+        scale = load_scale(instruction) if operation in (LOAD_LOW_12, LOAD_SECTION_LOW_12) else 0
+        if field_of(rva, 0, scale):
+            self.refuse(file, section, record, b"loads or stores {}, which is not aligned to its size")
+        return with_low_12(instruction, rva, scale)
+
+    @cython.cfunc
+    @cython.nogil
+    def thunk_rva(self, file: InputObject, section: int64_t, record: Span, bits: int64_t) -> int64_t:
+        index, place = target_index(file, record), relocation_place(record)
+        with cython.gil:
+            return self.find_thunk(file, section, place, index, bits)
+
+    def find_thunk(self, file: InputObject, section: int, place: int, index: int, bits: int64_t) -> int:
+        here, (target, offset) = self.sections.rva[section] + place, file.target_of(index)
+        for thunk in self.link.range_thunks.get((target, offset), ()):
+            if branch_reaches(self.sections.rva[thunk] - here, bits):
+                return self.sections.rva[thunk]
+        distance = abs(self.sections.rva[target] + offset - here)
+        complaint = f"cannot reach {{}}, {distance:,} bytes away, nor a thunk beyond the end of its own section"
+        raise self.error(file, section, place, index, complaint.encode())
 
     @cython.cfunc
     @cython.nogil

@@ -30,6 +30,7 @@ from ferrule.formats.coff.constants import (
     IMAGE_SCN_LNK_COMDAT,
     IMAGE_SCN_LNK_INFO,
     IMAGE_SCN_LNK_REMOVE,
+    IMAGE_SYM_ABSOLUTE,
     IMAGE_SYM_CLASS_EXTERNAL,
     IMAGE_SYM_CLASS_WEAK_EXTERNAL,
     IMAGE_SYM_DEBUG,
@@ -54,6 +55,7 @@ from ferrule.linkers.pe.groups import (
     DIRECTIVES,
     EH_FRAME,
     EXCEPTION_TABLE,
+    FRAME_DATA,
     LAST_IMAGE_ROLE,
     UNWIND_DATA,
     Groups,
@@ -183,7 +185,7 @@ class Scanner:
         self.sections.state.set(section, UNDECIDED if characteristics & IMAGE_SCN_LNK_COMDAT else LIVE)
         if self.group_roles.get(known) == DIRECTIVES:
             append_directives(self.directives, self.sections.contents(section))
-        elif self.group_roles.get(known) == CODEVIEW_SYMBOLS:
+        elif self.group_roles.get(known) in (CODEVIEW_SYMBOLS, FRAME_DATA):
             file.has_codeview = True
         elif self.group_roles.get(known) == CODEVIEW_TYPES and not file.types_size:
             file.types_offset = self.sections.data_offset.get(section)
@@ -251,6 +253,8 @@ class Scanner:
             self.read_comdat_symbol(file, index, number)
         elif is_external and number != IMAGE_SYM_DEBUG:
             self.claim(file, DEFINITION, index, 0)
+        elif number == IMAGE_SYM_ABSOLUTE and starts_with(symbol, b"@feat.00"):
+            file.features = symbol_value(symbol)
         return count
 
     @cython.cfunc

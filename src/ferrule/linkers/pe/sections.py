@@ -10,13 +10,15 @@ from cython.cimports.libc.stdint import int64_t
 from ferrule.core.arena import Arena
 from ferrule.core.columns import Column, Column8, Column32, SpanColumn
 from ferrule.core.span import Span, part, to_bytes
-from ferrule.formats.coff.object import RELOCATION_SIZE
+from ferrule.formats.coff.constants import IMAGE_SCN_ALIGN_MASK, IMAGE_SCN_TYPE_NO_PAD, alignment_flag
+from ferrule.formats.coff.object import RELOCATION_SIZE, alignment_of
 from ferrule.linkers.pe.groups import LAST_IMAGE_ROLE
 
 NO_SECTION = 0
 ABSOLUTE_SECTION = 1  # the offset is the whole address
 HEADERS_SECTION = 2  # the offset is an RVA
 FIRST_SECTION = 3
+ALIGNMENT_FLAGS = IMAGE_SCN_ALIGN_MASK | IMAGE_SCN_TYPE_NO_PAD
 
 # What has become of a section.
 DISCARDED = 0  # a COMDAT that lost, or one that goes with such a section
@@ -91,6 +93,12 @@ class Sections:
         for column in self.columns():
             column.resize(column.size + count)
         return self.state.size - count
+
+    @cython.ccall
+    def raise_alignment(self, section: int64_t, alignment: int64_t) -> None:
+        flags = self.characteristics.get(section)
+        if alignment > alignment_of(flags):
+            self.characteristics.set(section, flags & ~ALIGNMENT_FLAGS | alignment_flag(alignment))
 
     def read(self, section: int64_t) -> bytes:
         return to_bytes(self.contents(section))

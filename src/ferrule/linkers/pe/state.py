@@ -3,16 +3,24 @@
 from __future__ import annotations
 
 from ferrule.core.arena import Arena
-from ferrule.core.errors import Diagnostics
+from ferrule.core.errors import Diagnostics, FerruleError
 from ferrule.core.inputs import InputFiles, Source
 from ferrule.core.names import demangle, printable
 from ferrule.core.outputs import Outputs
 from ferrule.core.threads import Workers
-from ferrule.formats.coff.constants import IMAGE_SCN_LNK_COMDAT, READ_ONLY_DATA, alignment_flag
+from ferrule.formats.coff.constants import (
+    IMAGE_FILE_MACHINE_UNKNOWN,
+    IMAGE_SCN_LNK_COMDAT,
+    MACHINE_NAMES,
+    READ_ONLY_DATA,
+    alignment_flag,
+)
+from ferrule.formats.coff.export_request import ExportRequest
 from ferrule.formats.coff.short_import import ShortImport
+from ferrule.linkers.pe.arch import architecture_for
 from ferrule.linkers.pe.arch.architecture import Architecture
 from ferrule.linkers.pe.arch.x86_64 import Amd64
-from ferrule.linkers.pe.groups import BY_NAME, Groups
+from ferrule.linkers.pe.groups import BY_NAME, LAST, Groups
 from ferrule.linkers.pe.input_object import InputObject, SyntheticObject
 from ferrule.linkers.pe.options import Options
 from ferrule.linkers.pe.sections import ABSOLUTE_SECTION, NO_SECTION, Sections
@@ -33,6 +41,7 @@ class Import:
         self.entry = entry
         self.slot = NO_SECTION
         self.thunk = NO_SECTION
+        self.delay_thunk = NO_SECTION
         self.is_used = False
         self.symbols: list[int] = []  # all that stand for the slot
 
@@ -45,7 +54,8 @@ class Link:
         self.files = InputFiles()
         self.workers = Workers(options.threads)
         self.arena = Arena()
-        self.architecture: Architecture = Amd64()
+        self.architecture: Architecture = Amd64()  # until an input says otherwise
+        self.machine_origin: object = None
         self.groups = Groups(keep_dwarf=options.keep_dwarf)
         self.sections = Sections(self.arena)
         self.symbols = Symbols(self.arena)
@@ -53,10 +63,27 @@ class Link:
         self.imports: list[Import] = []
         self.roots: dict[int, str] = {}  # symbols that must be defined and kept, and what asks for each
         self.entry = NO_SYMBOL
-        self.exports_required = 0  # how many of the options' exports are among the roots
+        self.exports: list[ExportRequest] = []  # those of the options, decorated
+        self.resource_files: list[Source] = []
+        self.range_thunks: dict[tuple[int, int], list[int]] = {}  # by the section and offset that they lead to
         self.aliases: list[int] = []  # symbols that have taken another's definition
         self.warned: set[str] = set()
         self.counts: dict[str, int] = {}  # for /SUMMARY
+
+    def use_machine(self, machine: int, origin: object) -> None:
+        """The first input that is for a particular processor decides."""
+        if machine == IMAGE_FILE_MACHINE_UNKNOWN or (self.machine_origin and machine == self.architecture.machine):
+            return
+        name = MACHINE_NAMES.get(machine, f"machine {machine:#x}")
+        if (architecture := architecture_for(machine)) is None:
+            raise FerruleError(f"{origin}: cannot link for {name}; the supported machines are x64, x86 and arm64")
+        if self.machine_origin:
+            chosen = MACHINE_NAMES[self.architecture.machine]
+            raise FerruleError(f"{origin}: this is for {name}, but {self.machine_origin} is for {chosen}")
+        self.architecture, self.machine_origin = architecture, origin
+
+    def c_name(self, name: bytes) -> bytes:
+        return self.architecture.symbol_prefix + name
 
     def input_objects(self) -> list[InputObject]:
         return [file for file in self.objects_in_order() if not file.is_synthetic]
@@ -106,7 +133,7 @@ class Link:
         if code not in self.options.ignored_warnings:
             self.diagnostics.report(message, tolerated=not self.options.warnings_are_errors)
 
-    def warn_once(self, message: str, first_seen_in: InputObject) -> None:
+    def warn_once(self, message: str, first_seen_in: object) -> None:
         if message not in self.warned:
             self.warned.add(message)
             self.warn(f"{first_seen_in}: {message}")
@@ -129,6 +156,10 @@ class Link:
             self.objects.append(file)
         flags = characteristics | alignment_flag(alignment) | (IMAGE_SCN_LNK_COMDAT if strippable else 0)
         return file.add_section(self.groups.get(name, characteristics, placement), flags, data, relocations or [])
+
+    def add_pointer(self, target: int) -> int:
+        size, relocations = self.architecture.pointer_size, [(0, self.architecture.pointer_relocation, target)]
+        return self.add_section(b".rdata", bytes(size), relocations, alignment=size, placement=LAST, strippable=True)
 
     def define(self, symbol: int, section: int, offset: int = 0, flags: int = IS_FROM_LINKER) -> int:
         self.symbols.define(symbol, self.sections.file[section], section, offset, flags)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 
 from ferrule import __version__
+from ferrule.core.arguments import quote_windows
 from ferrule.formats.codeview import linker_symbols as records
 from ferrule.formats.codeview.records import CV_SIGNATURE_C13
 from ferrule.formats.coff.constants import IMAGE_SCN_MEM_WRITE
@@ -45,16 +46,19 @@ def thunk_symbols(link: Link, layout: Layout, thunks: list[Import]) -> bytes:
     return bytes(stream)
 
 
-def add_linker_module(link: Link, layout: Layout, msf: MsfWriter, modules: list[Module], pdb_path: bytes) -> None:
+def add_linker_module(
+    link: Link, layout: Layout, msf: MsfWriter, modules: list[Module], pdb_path: bytes | None
+) -> None:
+    """Without a path, as for a stripped PDB, it leaves out how and where the link was run."""
     options = link.options
     settings = {
         b"cwd": os.fsencode(options.pdb_source_path or os.getcwd()),
         b"exe": b"ferrule-link",
-        b"pdb": pdb_path,
-        b"cmd": os.fsencode(" ".join(map(quoted, options.command_line))),
+        b"pdb": pdb_path or b"",
+        b"cmd": os.fsencode(" ".join(map(quote_windows, options.command_line))),
     }
     stream = [SIGNATURE, records.module_preamble(LINKER_MODULE, link.architecture.codeview_processor, LINKER_NAME)]
-    stream.append(records.environment(settings))
+    stream += [records.environment(settings)] if pdb_path else []
     for output in layout.outputs:
         stream.append(
             records.section(output.number, output.name, output.rva, output.virtual_size, output.characteristics)
@@ -65,10 +69,6 @@ def add_linker_module(link: Link, layout: Layout, msf: MsfWriter, modules: list[
             stream.append(records.section_group(group.name, output.number, rva - output.rva, size, flags))
     modules.append(Module(LINKER_MODULE, b""))
     write_symbols(msf, modules[-1], b"".join(stream))
-
-
-def quoted(argument: str) -> str:
-    return '"' + argument.replace('"', '""') + '"' if " " in argument or '"' in argument else argument
 
 
 def write_symbols(msf: MsfWriter, module: Module, symbols: bytes) -> None:

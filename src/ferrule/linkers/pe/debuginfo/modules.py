@@ -18,6 +18,7 @@ from ferrule.formats.codeview.lines import CHECKSUM_FILE_NAME, INLINEE_ID, INLIN
 from ferrule.formats.codeview.records import (
     CV_SIGNATURE_C13,
     DEBUG_S_FILECHKSMS,
+    DEBUG_S_FRAMEDATA,
     DEBUG_S_IGNORE,
     DEBUG_S_INLINEELINES,
     DEBUG_S_LAST_KNOWN,
@@ -34,10 +35,12 @@ from ferrule.formats.codeview.records import (
 from ferrule.formats.pdb.dbi import MAX_FILES_PER_MODULE, Module
 from ferrule.formats.pdb.msf import Space, Stream
 from ferrule.formats.pdb.symbol_index import SymbolIndex
+from ferrule.linkers.pe.debuginfo.frames import FrameTables, append_frames
 from ferrule.linkers.pe.debuginfo.source_files import SourceFiles
 from ferrule.linkers.pe.debuginfo.symbol_records import GlobalRecords, SymbolRewriter
+from ferrule.linkers.pe.debuginfo.type_sources import TypeSources
 from ferrule.linkers.pe.debuginfo.types import MergedTypes, final_index
-from ferrule.linkers.pe.groups import CODEVIEW_SYMBOLS
+from ferrule.linkers.pe.groups import CODEVIEW_SYMBOLS, FRAME_DATA
 from ferrule.linkers.pe.input_object import InputObject
 from ferrule.linkers.pe.relocate import Relocator
 from ferrule.linkers.pe.sections import LIVE
@@ -57,6 +60,7 @@ class ModuleTables:
     globals: SymbolIndex
     declarations: DigestTable
     symbol_count: int64_t
+    frames: FrameTables
     source_files: SourceFiles
     known_files: DigestTable  # by their names in the objects, which spares asking `source_files`
     name_offsets: Column32
@@ -69,6 +73,7 @@ class ModuleTables:
         self.globals = SymbolIndex(link.arena, len(link.sections))
         self.declarations = DigestTable(link.arena)
         self.source_files = source_files
+        self.frames = FrameTables(link.arena, source_files.strings)
         self.known_files = DigestTable(link.arena)
         self.name_offsets = Column32(link.arena)
         self.list_offsets = Column32(link.arena)
@@ -113,9 +118,12 @@ class ModuleTables:
         self.list_offsets.append(list_offset)
 
 
-def write_modules(link: Link, tables: ModuleTables, types: MergedTypes, relocator: Relocator) -> None:
-    objects = [file for file in link.input_objects() if file.has_codeview and file.number not in types.unusable]
-    link.workers.pipeline(objects, lambda: ModuleStages(link, tables, types, relocator))
+def write_modules(
+    link: Link, tables: ModuleTables, sources: TypeSources, types: MergedTypes, relocator: Relocator
+) -> None:
+    objects = [file for file in link.input_objects() if file.has_codeview and file.number not in sources.unusable]
+    link.workers.pipeline(objects, lambda: ModuleStages(link, tables, sources, types, relocator))
+    tables.frames.sort()
     link.counts["Source files"] = len(tables.source_files.list_offsets)
     link.counts["Module symbol records"] = tables.symbol_count
     link.counts["Global symbol records"] = tables.globals.offsets.size
@@ -126,7 +134,9 @@ def write_modules(link: Link, tables: ModuleTables, types: MergedTypes, relocato
 class ModuleStages:
     link: Link
     tables: ModuleTables
-    types: MergedTypes
+    sources: TypeSources
+    frames: Buffer
+    old_frames: Buffer
     relocator: Relocator
     rewriter: SymbolRewriter
     kept: Column32
@@ -140,10 +150,14 @@ class ModuleStages:
     globals_space: Space
     writes: list[tuple[Space, memoryview]]
 
-    def __init__(self, link: Link, tables: ModuleTables, types: MergedTypes, relocator: Relocator) -> None:
+    def __init__(
+        self, link: Link, tables: ModuleTables, sources: TypeSources, types: MergedTypes, relocator: Relocator
+    ) -> None:
         self.link = link
         self.tables = tables
-        self.types = types
+        self.sources = sources
+        self.frames = Buffer(link.arena)
+        self.old_frames = Buffer(link.arena)
         self.relocator = relocator
         self.rewriter = SymbolRewriter(link.arena, types.function_types)
         self.kept = Column32(link.arena)
@@ -152,12 +166,15 @@ class ModuleStages:
         self.files = Column32(link.arena)
 
     def prepare(self, file: InputObject) -> None:
-        indices = self.types.maps.get(file.number) or Column32(self.link.arena)
-        self.rewriter.start_module(self.tables.module_numbers[file.number], indices)
+        source, nothing = self.sources.by_object.get(file.number), Column32(self.link.arena)
+        indices, id_indices = (source.indices, source.id_indices) if source else (nothing, nothing)
+        self.rewriter.start_module(self.tables.module_numbers[file.number], indices, id_indices)
         self.strings = self.checksums = part(file.coff.data, 0, 0)
         self.unknown_subsection = 0
         self.has_old_format = False
         clear(self.lines)
+        clear(self.frames)
+        clear(self.old_frames)
         with file.source, cython.nogil:
             self.find_sections(file)
             for position in range(self.kept.size):
@@ -171,8 +188,17 @@ class ModuleStages:
     def find_sections(self, file: InputObject) -> None:
         clear(self.kept)
         for section in range(file.first_section, file.end_section):
-            if file.sections.role.get(section) == CODEVIEW_SYMBOLS and file.sections.state.get(section) == LIVE:
+            role = file.sections.role.get(section)
+            if role == CODEVIEW_SYMBOLS and file.sections.state.get(section) == LIVE:
                 self.kept.append(section)
+            elif (
+                role == FRAME_DATA
+                and file.sections.state.get(section) == LIVE
+                and file.sections.data_offset.get(section)
+            ):
+                self.relocator.relocate(
+                    file, section, self.old_frames, self.old_frames.append(file.sections.contents(section))
+                )
 
     @cython.cfunc
     @cython.nogil
@@ -203,6 +229,8 @@ class ModuleStages:
             self.copy_subsection(kind, relocated)
         elif kind == DEBUG_S_INLINEELINES:
             self.remap_inlinees(body, self.copy_subsection(kind, relocated))
+        elif kind == DEBUG_S_FRAMEDATA:
+            append_frames(self.frames, relocated)
         elif kind == DEBUG_S_STRINGTABLE:
             self.strings = body
         elif kind == DEBUG_S_FILECHKSMS:
@@ -226,7 +254,7 @@ class ModuleStages:
         at: int64_t = INLINEES_START
         while at < inlinees.size:
             self.lines.put32(
-                start + at + INLINEE_ID, final_index(self.rewriter.indices, u32(inlinees, at + INLINEE_ID))
+                start + at + INLINEE_ID, final_index(self.rewriter.id_indices, u32(inlinees, at + INLINEE_ID))
             )
             at = after_inlinee(inlinees, at)
 
@@ -242,6 +270,7 @@ class ModuleStages:
             stream.put32(field, tables.source_files.strings.add(name))
         if self.files.size > MAX_FILES_PER_MODULE:
             raise FerruleError(f"{file}: a PDB can list at most {MAX_FILES_PER_MODULE:,} source files for one object")
+        tables.frames.add(self.frames.span(), self.old_frames.span(), self.strings)
         tables.symbol_count += self.rewriter.count
 
         module = tables.modules[tables.module_numbers[file.number]]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 
 from ferrule.core.errors import FerruleError
-from ferrule.formats.pdb import info
+from ferrule.formats.pdb import dbi, info
 from ferrule.formats.pdb.dbi import MAX_MODULES, DbiStream, Module
 from ferrule.formats.pdb.msf import MsfWriter
 from ferrule.formats.pe.debug_directory import AGE
@@ -17,6 +17,7 @@ from ferrule.linkers.pe.debuginfo.linker_modules import add_import_modules, add_
 from ferrule.linkers.pe.debuginfo.modules import ModuleTables, write_modules
 from ferrule.linkers.pe.debuginfo.publics import Publics
 from ferrule.linkers.pe.debuginfo.source_files import SourceFiles
+from ferrule.linkers.pe.debuginfo.type_sources import TypeSources
 from ferrule.linkers.pe.layout import Layout
 from ferrule.linkers.pe.state import Link
 
@@ -24,13 +25,14 @@ from ferrule.linkers.pe.state import Link
 class Pdb:
     """Steps that run side by side never both reserve space, so the file's layout does not depend on timing."""
 
-    def __init__(self, link: Link) -> None:
+    def __init__(self, link: Link, path: str, *, stripped: bool = False) -> None:
         options = link.options
-        assert options.pdb_path, "completed() names the PDB"
         self.link = link
+        self.stripped = stripped
         self.objects = link.input_objects()
-        self.path = os.fsencode(absolute_path(options.pdb_path, options.pdb_source_path))
-        self.msf = MsfWriter(link.outputs.create(options.pdb_path), options.pdb_page_size)
+        self.type_sources = TypeSources(link, [] if stripped else self.objects)
+        self.path = os.fsencode(absolute_path(path, options.pdb_source_path))
+        self.msf = MsfWriter(link.outputs.create(path), options.pdb_page_size)
         self.fixed = [self.msf.new_stream() for _ in range(info.FIXED_STREAM_COUNT)]
         self.named_streams = {b"/LinkInfo": self.msf.new_stream().number}
         self.globals_stream, self.publics_stream, self.records_stream = (self.msf.new_stream() for _ in range(3))
@@ -39,15 +41,15 @@ class Pdb:
     def merge_types(self) -> None:
         """This needs no addresses, so it runs while the image is laid out."""
         self.types = types.merge_types(
-            self.link, self.objects, self.fixed[info.TPI_STREAM], self.fixed[info.IPI_STREAM]
+            self.link, self.type_sources.in_rounds(), self.fixed[info.TPI_STREAM], self.fixed[info.IPI_STREAM]
         )
 
     def plan_streams(self, layout: Layout, contents: Contents) -> None:
         link = self.link
-        self.layout, self.relocator = layout, contents.relocator
+        self.layout, self.contents, self.relocator = layout, contents, contents.relocator
         modules = self.object_modules()
         thunk_modules = add_import_modules(link, layout, self.msf, modules)
-        add_linker_module(link, layout, self.msf, modules, self.path)
+        add_linker_module(link, layout, self.msf, modules, None if self.stripped else self.path)
         if len(modules) > MAX_MODULES:
             raise FerruleError(f"{self.msf.file.path}: {len(modules):,} modules; a PDB holds at most {MAX_MODULES:,}")
         self.dbi = DbiStream(self.fixed[info.DBI_STREAM], modules)
@@ -64,7 +66,7 @@ class Pdb:
         return [Module(os.fsencode(source.member) or paths[source.path], paths[source.path]) for source in sources]
 
     def write_modules(self) -> None:
-        write_modules(self.link, self.tables, self.types, self.relocator)
+        write_modules(self.link, self.tables, self.type_sources, self.types, self.relocator)
         self.globals_stream.append(self.tables.globals.hash_table(self.link.workers))
 
     def write_publics(self) -> None:
@@ -73,21 +75,59 @@ class Pdb:
     def write_contributions(self) -> None:
         self.contributions.write()
 
-    def finish_pdb(self) -> bytes:
-        """Return the PDB's GUID, which is a hash of its contents."""
-        dbi, outputs = self.dbi, self.layout.outputs
+    def finish_pdb(self, guid: bytes | None = None) -> bytes:
+        """Return the PDB's GUID, which is a hash of its contents unless it is given."""
         self.publics_stream.append(*self.publics.stream_parts)
-        dbi.machine, dbi.age, dbi.sections = self.link.architecture.machine, AGE, list(outputs)
-        dbi.globals_stream, dbi.publics_stream = self.globals_stream.number, self.publics_stream.number
-        dbi.records_stream = self.records_stream.number
-        dbi.section_headers_stream = self.add_stream(b"".join(output.header() for output in outputs))
-        dbi.file_names = bytes(self.source_files.list_names)
-        dbi.finish()
+        self.finish_dbi()
+        for name, data in ({} if self.stripped else self.attachments()).items():
+            self.named_streams[name] = self.add_stream(data)
         self.named_streams[b"/names"] = self.add_stream(self.source_files.strings.pack())
-        guid = self.msf.content_hash()
+        guid = guid or self.msf.content_hash()
         self.fixed[info.INFO_STREAM].append(info.info_stream(guid, AGE, self.named_streams))
         self.msf.finish()
+        if self.link.options.stripped_pdb_path and not self.stripped:
+            self.write_stripped_copy(self.link.options.stripped_pdb_path, guid)
         return guid
+
+    def finish_dbi(self) -> None:
+        stream, outputs, frames = self.dbi, self.layout.outputs, self.tables.frames
+        stream.machine, stream.age, stream.sections = self.link.architecture.machine, AGE, list(outputs)
+        stream.globals_stream, stream.publics_stream = self.globals_stream.number, self.publics_stream.number
+        stream.records_stream = self.records_stream.number
+        stream.flags = dbi.IS_STRIPPED if self.stripped else 0
+        stream.file_names = bytes(self.source_files.list_names)
+        optional = {
+            dbi.OLD_FRAME_DATA_STREAM: bytes(frames.old.view()),
+            dbi.SECTION_HEADERS_STREAM: b"".join(output.header() for output in outputs),
+            dbi.FRAME_DATA_STREAM: bytes(frames.new.view()),
+        }
+        for position, data in optional.items():
+            if data:
+                stream.debug_streams[position] = self.add_stream(data)
+        stream.finish()
+
+    def attachments(self) -> dict[bytes, bytes]:
+        options, files = self.link.options, self.link.files
+        streams = {name: bytes(files.open(path).data) for name, path in options.pdb_streams.items()}
+        if options.natvis_files:
+            from ferrule.formats.pdb.injected_sources import injected_streams
+
+            contents = {os.fsencode(path): bytes(files.open(path).data) for path in options.natvis_files}
+            streams |= injected_streams(contents, self.source_files.strings)
+        return streams
+
+    def write_stripped_copy(self, path: str, guid: bytes) -> None:
+        """It has what a stack trace needs, and no types, private symbols or lines."""
+        copy = Pdb(self.link, path, stripped=True)
+        counts = dict(self.link.counts)
+        copy.merge_types()
+        copy.plan_streams(self.layout, self.contents)
+        copy.tables.frames.add_all_of(self.tables.frames)
+        copy.globals_stream.append(copy.tables.globals.hash_table())
+        copy.write_publics()
+        copy.write_contributions()
+        copy.finish_pdb(guid)
+        self.link.counts.update(counts)
 
     def add_stream(self, data: bytes) -> int:
         stream = self.msf.new_stream()

@@ -51,6 +51,7 @@ from ferrule.formats.codeview.symbols import (
     end_symbol_record,
     fitting_name,
     global_name_offset,
+    names_an_id,
 )
 from ferrule.formats.pdb.symbol_index import sort_key
 from ferrule.linkers.pe.debuginfo.types import final_index
@@ -124,6 +125,7 @@ class SymbolRewriter:
     layouts: SymbolLayouts
     function_types: Column32
     indices: Column32
+    id_indices: Column32
     module_number: int64_t
     scopes: Column32
 
@@ -136,7 +138,8 @@ class SymbolRewriter:
         self.function_types = function_types
         self.scopes = Column32(arena)
 
-    def start_module(self, number: int64_t, indices: Column32) -> None:
+    def start_module(self, number: int64_t, indices: Column32, id_indices: Column32) -> None:
+        self.id_indices = id_indices
         self.module_number = number
         self.indices = indices
         self.count = 0
@@ -185,7 +188,9 @@ class SymbolRewriter:
         if record.size & (RECORD_ALIGNMENT - 1):
             end_symbol_record(out, start)
         field = self.layouts.type_field(record_kind(record))
-        if field:
+        if field and names_an_id(record_kind(record)):
+            out.put32(start + field, final_index(self.id_indices, u32(record, field)))
+        elif field:
             out.put32(start + field, final_index(self.indices, u32(record, field)))
         return start
 
@@ -217,7 +222,7 @@ class SymbolRewriter:
         elif treatment == ID_LIST:
             for position in range(u32(record, ID_LIST_COUNT)):
                 field = ID_LIST_START + position * TYPE_INDEX_SIZE
-                self.stream.put32(start + field, final_index(self.indices, u32(record, field)))
+                self.stream.put32(start + field, final_index(self.id_indices, u32(record, field)))
         elif treatment == FILE_STATIC:
             require(record, FILESTATIC_FILE_NAME, 4, b"a symbol record is too short for its kind")
             self.string_fields.append(start + FILESTATIC_FILE_NAME)

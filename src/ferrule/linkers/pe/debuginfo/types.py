@@ -17,31 +17,29 @@ from ferrule.core.buffer import Buffer
 from ferrule.core.columns import Column, Column8, Column32, clear
 from ferrule.core.crc import Crc32
 from ferrule.core.digest import PREFETCH_DISTANCE, DigestColumn, DigestTable, digest_of, mix
-from ferrule.core.numbers import align_up
-from ferrule.core.span import Span, damaged, part, rest, u32
+from ferrule.core.numbers import MAX_U32, align_up
+from ferrule.core.span import Span, borrow, damaged, part, u32
 from ferrule.formats.codeview.records import (
-    CV_SIGNATURE_C13,
     FIRST_TYPE_INDEX,
     RECORD_ALIGNMENT,
-    SIGNATURE_SIZE,
     T_NOTTRANS,
     record_kind,
     record_size,
 )
 from ferrule.formats.codeview.types import (
     FUNC_ID_TYPE,
+    LF_ENDPRECOMP,
     LF_FUNC_ID,
     LF_MFUNC_ID,
-    LF_PRECOMP,
-    LF_TYPESERVER2,
     IndexFields,
     append_type_record,
     is_id,
+    names_an_id,
 )
 from ferrule.formats.pdb.hashes import type_hash
 from ferrule.formats.pdb.msf import Space, Stream
 from ferrule.formats.pdb.type_stream import BUCKET_COUNT, INDEX_OFFSET_INTERVAL, TypeStream
-from ferrule.linkers.pe.input_object import InputObject
+from ferrule.linkers.pe.debuginfo.type_sources import TypeSource
 from ferrule.linkers.pe.state import Link
 
 # The progress of a record.
@@ -49,9 +47,9 @@ UNSEEN = 0
 WAITING = 1  # for the digests of records that come after it
 DIGESTED_TYPE = 2
 DIGESTED_ID = 3
+END_MARKER = 4  # of precompiled types: it has an index, but is not copied
 
 BYTES_PER_DISTINCT_RECORD = 200  # of input, roughly; it only sizes the tables
-MISSING_TYPES_WARNING = 4099
 
 
 @cython.final
@@ -79,8 +77,6 @@ class MergedTypes:
     types: MergedStream
     ids: MergedStream
     function_types: Column32  # by the number of an id: the type of the function that it stands for
-    maps: dict[int, Column32]  # by object: the final index of each of its records
-    unusable: set[int]  # the objects whose types are somewhere else
     input_count: int64_t
     crc: Crc32
 
@@ -88,17 +84,15 @@ class MergedTypes:
         self.types = MergedStream(arena, types, input_size // BYTES_PER_DISTINCT_RECORD)
         self.ids = MergedStream(arena, ids, input_size // BYTES_PER_DISTINCT_RECORD // 3)
         self.function_types = Column32(arena)
-        self.maps = {}
-        self.unusable = set()
         self.crc = Crc32(arena)
 
 
-def merge_types(link: Link, objects: list[InputObject], types: Stream, ids: Stream) -> MergedTypes:
+def merge_types(link: Link, rounds: list[list[TypeSource]], types: Stream, ids: Stream) -> MergedTypes:
     """This reads nothing that later passes change, so it can run beside them."""
-    work = [file for file in objects if file.types_size]
-    input_size = sum([file.types_size for file in work])
+    input_size = sum([len(source.records) for sources in rounds for source in sources])
     merged = MergedTypes(link.arena, types, ids, input_size)
-    link.workers.pipeline(work, lambda: TypeStages(link, merged))
+    for sources in rounds:
+        link.workers.pipeline(sources, lambda: TypeStages(link, merged))
     merged.types.finish()
     merged.ids.finish()
     link.counts["Input type records"] = merged.input_count
@@ -142,6 +136,8 @@ class TypeStages:
     link: Link
     merged: MergedTypes
     data: Span
+    first_id: int64_t
+    base_count: int64_t
     starts: Column32  # by record, with one more for the end
     progress: Column8
     digests: DigestColumn
@@ -173,23 +169,28 @@ class TypeStages:
         self.scratch = Buffer(arena)
         self.hashes = Column32(arena)
 
-    def prepare(self, file: InputObject) -> None:
-        self.data = part(file.coff.data, file.types_offset, file.types_size)
+    def prepare(self, source: TypeSource) -> None:
+        self.data = borrow(source.records)
+        self.first_id, self.base_count = source.first_id, source.base_count
         column: Column
         for column in (
             self.starts,
+            self.field_starts,
             self.progress,
             self.digests,
             self.order,
             self.fields.offsets,
             self.named,
-            self.field_starts,
         ):
             clear(column)
-        with file.source, cython.nogil:
-            if self.is_self_contained():
-                self.find_records()
-                self.digest_records()
+        if source.base:  # its records count as digested, and as having no bytes here
+            self.digests.add_rows_of(source.base.digests, 0, self.base_count)
+            for column in (self.starts, self.field_starts, self.progress):
+                column.resize(self.base_count)
+            self.progress.view()[:] = bytes([DIGESTED_TYPE]) * self.base_count
+        with source.source, cython.nogil:
+            self.find_records()
+            self.digest_records()
 
     @cython.cfunc
     @cython.nogil
@@ -197,14 +198,14 @@ class TypeStages:
         """Find the records and their type indices, and blank those out in a copy."""
         clear(self.scratch)
         self.scratch.append(self.data)
-        at: int64_t = SIGNATURE_SIZE
+        at: int64_t = 0
         while at < self.data.size:
             record = part(self.data, at, record_size(self.data, at))
             self.starts.append(at)
             self.field_starts.append(self.fields.offsets.size)
             self.fields.find(record)
             for field in range(self.named.size, self.fields.offsets.size):
-                self.named.append(u32(record, self.fields.offsets.get(field)))
+                self.named.append(self.index_at(record, self.fields.offsets.get(field)))
                 self.scratch.put32(at + self.fields.offsets.get(field), min(self.named.get(field), FIRST_TYPE_INDEX))
             at += record.size
         self.starts.append(at)
@@ -217,14 +218,13 @@ class TypeStages:
         return part(data, self.starts.peek(number), self.starts.peek(number + 1) - self.starts.peek(number))
 
     @cython.cfunc
+    @cython.inline
     @cython.nogil
-    def is_self_contained(self) -> cython.bint:
-        if u32(self.data, 0) != CV_SIGNATURE_C13:
-            return False
-        return self.data.size == SIGNATURE_SIZE or record_kind(rest(self.data, SIGNATURE_SIZE)) not in (
-            LF_TYPESERVER2,
-            LF_PRECOMP,
-        )
+    def index_at(self, record: Span, offset: int64_t) -> int64_t:
+        index = u32(record, offset)
+        if self.first_id and index >= FIRST_TYPE_INDEX and names_an_id(record_kind(record), offset):
+            return min(index + self.first_id, MAX_U32)
+        return index
 
     @cython.cfunc
     @cython.nogil
@@ -232,9 +232,9 @@ class TypeStages:
         """The bytes go first, in a loop of their own, since there no record has to wait for the one before."""
         count = self.starts.size - 1
         self.progress.resize(count)
-        for number in range(count):
+        for number in range(self.base_count, count):
             self.digests.append(digest_of(self.record_in(self.scratch.span(), number)))
-        for number in range(count):
+        for number in range(self.base_count, count):
             if self.progress.get(number) == UNSEEN and not self.complete_digest(number):
                 self.digest_out_of_order(number)
 
@@ -251,8 +251,9 @@ class TypeStages:
                     return False
                 digest = mix(digest, self.digests.get(named).high, self.digests.get(named).low)
         self.digests.set(number, digest)
+        kind = record_kind(self.record_in(self.data, number))
         self.progress.set(
-            number, DIGESTED_ID if is_id(record_kind(self.record_in(self.data, number))) else DIGESTED_TYPE
+            number, DIGESTED_ID if is_id(kind) else END_MARKER if kind == LF_ENDPRECOMP else DIGESTED_TYPE
         )
         self.order.append(number)
         return True
@@ -286,16 +287,16 @@ class TypeStages:
             if named >= 0 and self.progress.get(named) == UNSEEN:
                 self.stack.append(named)
 
-    def commit(self, file: InputObject) -> None:
-        self.indices = self.merged.maps[file.number] = Column32(self.link.arena, self.order.size)
+    def commit(self, source: TypeSource) -> None:
+        self.indices = Column32(self.link.arena)
+        self.indices.reserve(self.progress.size)
+        if source.base:
+            self.indices.add_rows_of(source.base.indices, 0, self.base_count)
+        self.indices.resize(self.progress.size)
         self.merged.input_count += self.order.size
-        if not self.is_self_contained():
-            self.merged.unusable.add(file.number)
-            cause = "its types are in a PDB (/Zi), a precompiled header or an older format"
-            self.link.warn(f"{file}: {cause}, so its debug information is left out [LNK4099]", MISSING_TYPES_WARNING)
         if self.fields.unknown_kind:
             kind, self.fields.unknown_kind = self.fields.unknown_kind, 0
-            self.link.warn_once(f"type records of the unknown kind {kind:#06x} are copied as they are", file)
+            self.link.warn_once(f"type records of the unknown kind {kind:#06x} are copied as they are", source.source)
         new: NewRecords
         for new in (self.new_types, self.new_ids):
             clear(new.numbers)
@@ -307,6 +308,17 @@ class TypeStages:
             new.space = new.stream.output.stream.reserve(new.size)
             new.turn = len(new.stream.hashes)
             new.stream.hashes.append(b"")
+        self.publish(source)
+
+    def publish(self, source: TypeSource) -> None:
+        source.indices = source.id_indices = self.indices
+        if self.first_id:
+            source.id_indices = Column32(self.link.arena)
+            first = min(self.first_id, self.indices.size)
+            source.id_indices.add_rows_of(self.indices, first, self.indices.size - first)
+        if source.is_base:
+            source.digests = DigestColumn(self.link.arena)
+            source.digests.add_rows_of(self.digests, 0, self.digests.size)
 
     @cython.cfunc
     @cython.inline
@@ -318,6 +330,8 @@ class TypeStages:
         else:
             self.merged.types.table.expect(self.digests.get(ahead))
         number = self.order.get(position)
+        if self.progress.get(number) == END_MARKER:
+            return
         if self.progress.get(number) == DIGESTED_TYPE:
             self.look_up(self.new_types, number)
         elif self.look_up(self.new_ids, number):
@@ -341,17 +355,17 @@ class TypeStages:
             )
         return index == known
 
-    def finish(self, file: InputObject) -> None:
+    def finish(self, source: TypeSource) -> None:
         new: NewRecords
         for new in (self.new_types, self.new_ids):
-            with file.source, cython.nogil:
+            with source.source, cython.nogil:
                 clear(self.scratch)
                 clear(self.hashes)
                 for row in range(new.numbers.size):
                     self.copy_record(new.numbers.get(row))
             new.stream.hashes[new.turn] = bytes(self.hashes.view())
             new.stream.output.stream.msf.fill(new.space, self.scratch.view())
-        file.source.release(file.types_offset, file.types_size)
+        source.source.release(source.start, len(source.records))
 
     @cython.cfunc
     @cython.inline

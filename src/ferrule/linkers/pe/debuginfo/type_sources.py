@@ -1,0 +1,134 @@
+"""Finding each object's type records: in the object, in a compiler's PDB, or partly in a precompiled header's object."""
+
+from __future__ import annotations
+
+import os
+
+from ferrule.core.columns import Column32
+from ferrule.core.digest import DigestColumn
+from ferrule.core.errors import FerruleError
+from ferrule.core.inputs import Source
+from ferrule.formats.codeview.dependencies import Dependency, precompiled_signature, read_dependency
+from ferrule.formats.codeview.records import CV_SIGNATURE_C13, SIGNATURE_SIZE
+from ferrule.linkers.pe.groups import CODEVIEW_TYPES
+from ferrule.linkers.pe.input_object import InputObject
+from ferrule.linkers.pe.search import FileSearch
+from ferrule.linkers.pe.state import Link
+
+MISSING_TYPES_WARNING = 4099
+SIGNATURE = CV_SIGNATURE_C13.to_bytes(SIGNATURE_SIZE, "little")
+
+
+class TypeSource:
+    """A run of type records."""
+
+    indices: Column32  # once it is merged, the final index of each record
+    id_indices: Column32  # the same, unless its ids are numbered apart from its types
+    digests: DigestColumn  # kept only if it is another's base
+
+    def __init__(self, source: Source, start: int, end: int) -> None:
+        self.source = source
+        self.start = start
+        self.records = source.data[start:end]
+        self.first_id = 0  # in a type server, the ids follow the types, and are numbered from the start again
+        self.base: TypeSource | None = None  # its own records are numbered after the first `base_count` of these
+        self.base_count = 0
+        self.is_base = False
+
+
+class TypeSources:
+    def __init__(self, link: Link, objects: list[InputObject]) -> None:
+        self.link = link
+        self.objects = objects
+        self.by_object: dict[int, TypeSource] = {}
+        self.unusable: set[int] = set()  # the objects whose types cannot be had
+        self.servers: dict[str, tuple[bytes, TypeSource]] = {}  # by path, since tools give several the same GUID
+        self.precompiled: list[tuple[int, int, InputObject]] | None = None
+        self.search = FileSearch([])
+        dependent = [(file, found) for file in objects if file.types_size and (found := self.add_own_records(file))]
+        for file, dependency in dependent:
+            if dependency.guid:
+                self.use_type_server(file, dependency)
+            else:
+                self.use_precompiled_types(file, dependency)
+
+    def in_rounds(self) -> list[list[TypeSource]]:
+        """A source can be merged only when its base has been."""
+        sources = list(dict.fromkeys(self.by_object.values()))
+        is_shared = {source: source.is_base or bool(source.first_id) for source in sources}
+        return [[source for source in sources if is_shared[source] == shared] for shared in (True, False)]
+
+    def add_own_records(self, file: InputObject) -> Dependency | None:
+        start, end = file.types_offset + SIGNATURE_SIZE, file.types_offset + file.types_size
+        if file.source.data[file.types_offset : start] != SIGNATURE or start > end:
+            self.give_up(file, "its types are in a format older than Visual C++ 7's")
+            return None
+        with file.source:
+            dependency = read_dependency(file.source.data[start:end])
+        self.by_object[file.number] = TypeSource(file.source, start + (dependency.size if dependency else 0), end)
+        return dependency
+
+    def give_up(self, file: InputObject, cause: str) -> None:
+        self.by_object.pop(file.number, None)
+        self.unusable.add(file.number)
+        self.link.warn(f"{file}: {cause}, so its debug information is left out [LNK4099]", MISSING_TYPES_WARNING)
+
+    def use_type_server(self, file: InputObject, dependency: Dependency) -> None:
+        recorded = os.fsdecode(dependency.path).replace("\\", "/")
+        folders = os.path.dirname(file.source.path), os.path.dirname(self.link.output_path)
+        candidates = recorded, *(os.path.join(folder, os.path.basename(recorded)) for folder in folders)
+        cause = f"its types are in {os.fsdecode(dependency.path)}, which is neither there nor beside it or the output"
+        for path in filter(None, map(self.search.find, candidates)):
+            try:
+                guid, source = self.open_type_server(os.path.abspath(path))
+            except FerruleError as error:
+                cause = f"its types cannot be read from {error}"
+                continue
+            if guid == dependency.guid:
+                self.by_object[file.number] = source
+                return
+            cause = f"its types are in another version of {path}"
+        self.give_up(file, cause)
+
+    def open_type_server(self, path: str) -> tuple[bytes, TypeSource]:
+        from ferrule.formats.pdb.info import IPI_STREAM, TPI_STREAM
+        from ferrule.formats.pdb.reader import PdbReader
+
+        if path not in self.servers:
+            with self.link.files.open(path) as file:
+                pdb = PdbReader(file.data)
+                (types, type_count), (ids, _) = pdb.type_records(TPI_STREAM), pdb.type_records(IPI_STREAM)
+                source = TypeSource(Source(memoryview(types + ids), path, "types"), 0, len(types) + len(ids))
+                source.first_id = type_count
+                self.servers[path] = pdb.guid(), source
+        return self.servers[path]
+
+    def use_precompiled_types(self, file: InputObject, dependency: Dependency) -> None:
+        """Two headers' objects can have one signature, and then their names tell them apart."""
+        name = os.fsdecode(dependency.path).replace("\\", "/").rpartition("/")[2]
+        offers = [
+            other
+            for signature, count, other in self.offers()
+            if signature == dependency.signature and count >= dependency.count
+        ]
+        offers.sort(
+            key=lambda other: os.path.basename(other.source.member or other.source.path).lower() != name.lower()
+        )
+        if not offers:
+            self.give_up(file, f"no input is the version of {name} whose precompiled header it uses")
+            return
+        source = self.by_object[file.number]
+        source.base, source.base_count = self.by_object[offers[0].number], dependency.count
+        source.base.is_base = True
+
+    def offers(self) -> list[tuple[int, int, InputObject]]:
+        """Return the signature and count of each object's precompiled types."""
+        if self.precompiled is None:
+            self.precompiled = []
+            for file in self.objects:
+                source = self.by_object.get(file.number)
+                names = (file.section_name(section) for section in file.sections_in_role(CODEVIEW_TYPES))
+                if source and source.start == file.types_offset + SIGNATURE_SIZE and b".debug$P" in names:
+                    with file.source:
+                        self.precompiled.append((*precompiled_signature(source.records), file))
+        return self.precompiled
