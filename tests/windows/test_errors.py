@@ -161,3 +161,27 @@ def test_the_engine_is_a_library(capfd):
     with pytest.raises(FerruleError, match="undefined symbol: other"):
         link_in_process(options_for("a.obj", *BARE, "/include:other"), Diagnostics())
     assert capfd.readouterr() == ("", "")
+
+
+@pytest.mark.parametrize("target", [MSVC, MINGW])
+@pytest.mark.parametrize(
+    ("first", "second", "difference"),
+    [
+        ("struct S { int a; };", "struct S { int a, b; };", "size: 4 and 8 bytes"),
+        ("struct S { int a, b; };", "struct S { int b, a; };", "their members, starting at a and b"),
+        ("struct S { int a; };", "struct S { float a; };", "their members, starting at a"),
+        ("enum S { x, y };", "enum S { x, y = 5 };", "their members, starting at y"),
+        ("struct S { int a; };", "struct S { int a; int f(); };", None),
+        ("namespace { struct S { int a; }; }", "namespace { struct S { char c; }; }", None),
+    ],
+)
+def test_differing_definitions(target, first, second, difference):
+    objects = [
+        compile_source(
+            f"{name}.cpp", f"{text} void *{name}() {{ static S s; return &s; }}", "-g", "-gcodeview", target=target
+        )
+        for name, text in (("one", first), ("two", "\n" + second))
+    ]
+    warnings = link(*objects, "/dll", "/noentry", "/debug", "/warn-odr").err
+    pattern = rf".*two definitions of S differ in {difference}\n.*one.cpp:1, in one.obj\n.*two.cpp:2, in two.obj\n"
+    assert re.fullmatch(pattern, warnings) if difference else not warnings

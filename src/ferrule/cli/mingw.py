@@ -79,6 +79,7 @@ SWITCHES = {
     "guard-longjmp": "/guard:longjmp",
     "no-guard-longjmp": "/guard:nolongjmp",
     "functionpadmin": "/functionpadmin",
+    "warn-odr": "/warn-odr",
     "verbose": "/verbose",
     "t": "/verbose",
     "trace": "/verbose",
@@ -132,7 +133,9 @@ SWITCHES_WITHOUT_EFFECT = """
     pic-executable pie sort-common start-group warn-common
 """.split()
 VALUES_WITHOUT_EFFECT = "O mllvm plugin plugin-opt rpath rpath-link thinlto-cache-dir thinlto-jobs".split()
-UNSUPPORTED = "add-stdcall-alias defsym dll-search-prefix exclude-libs r relocatable script T undefined-glob version-script".split()
+UNSUPPORTED = """
+    add-stdcall-alias defsym dll-search-prefix exclude-libs r relocatable script T undefined-glob version-script
+""".split()
 EMULATIONS = {"i386pep": "x64", "i386pe": "x86", "arm64pe": "arm64", "thumb2pe": "arm", "arm64ecpe": "arm64ec"}
 FOLDING = {"all": "/opt:icf", "safe": "/opt:safeicf", "none": "/opt:noicf"}
 TAKE_A_VALUE = {*VALUES, *OTHER_VALUES, *VALUES_WITHOUT_EFFECT}

@@ -5,7 +5,8 @@ A resource has a type, a name and a language. A type or name is a number or a UT
 A `.res` file is a list of them, each a header and then its data, both padded to four bytes. The first is empty.
 
 In an object or an image they form a tree, three levels deep. A directory lists its named entries, sorted, and then its
-numbered ones. An entry holds the offset of a subdirectory, or at the last level of a record with the data's RVA and size.
+numbered ones. An entry holds the offset of a subdirectory, or at the last level of a record with the data's RVA and
+size.
 """
 
 from __future__ import annotations

@@ -29,6 +29,8 @@ def completed(given: Options) -> Options:
         raise FerruleError("only a DLL can do without an entry point: /NOENTRY needs /DLL")
     if options.manifest_inputs and options.manifest != "embed":
         raise FerruleError("/MANIFESTINPUT needs /MANIFEST:EMBED")
+    if options.warn_odr and not options.write_pdb:
+        raise FerruleError("/WARN-ODR compares the types in the PDB, so it needs /DEBUG")
     name_outputs(options)
     options.merges = DEFAULT_MERGES | (MINGW_MERGES if options.mingw else {}) | options.merges
     if options.strip_unreferenced is None:

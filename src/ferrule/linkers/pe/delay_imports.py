@@ -1,7 +1,7 @@
 """/DELAYLOAD: imports whose DLL is loaded only when one of them is first called.
 
-Such an import's slot starts out pointing at a thunk, which hands the slot's address to the DLL's loader stub. That calls
-the runtime's helper, which loads the DLL and overwrites the slot, and then goes on to the function.
+Such an import's slot starts out pointing at a thunk, which hands the slot's address to the DLL's loader stub. That
+calls the runtime's helper, which loads the DLL and overwrites the slot, and then goes on to the function.
 """
 
 from __future__ import annotations

@@ -35,6 +35,7 @@ SWITCHES = {
     "lldmingw": "mingw",
     "noentry": "no_entry",
     "runtime-pseudo-reloc": "pseudo_relocations",
+    "warn-odr": "warn_odr",
     "wx": "warnings_are_errors",
 }
 DLL_CHARACTERISTICS = {

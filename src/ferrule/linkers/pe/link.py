@@ -87,6 +87,7 @@ def run_passes(link: Link, timings: Timings) -> None:
         run(exports.write_export_files, link, exported)
 
     if pdb:
+        run(pdb.check_definitions)
         run(pdb.plan_streams, layout, contents)
         with link.workers.meanwhile(timings.deferred(pdb.write_modules)):
             run(pdb.write_publics)

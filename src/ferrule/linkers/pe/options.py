@@ -142,6 +142,7 @@ class Options:
 
         # The run itself
         self.threads: int | None = None
+        self.warn_odr = False
         self.demangle = True
         self.warnings_are_errors = False
         self.ignored_warnings: list[int] = []

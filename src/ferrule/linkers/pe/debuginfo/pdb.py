@@ -44,6 +44,12 @@ class Pdb:
             self.link, self.type_sources.in_rounds(), self.fixed[info.TPI_STREAM], self.fixed[info.IPI_STREAM]
         )
 
+    def check_definitions(self) -> None:
+        if self.link.options.warn_odr:
+            from ferrule.linkers.pe.debuginfo.odr import report_differing_definitions
+
+            report_differing_definitions(self.link, self.types)
+
     def plan_streams(self, layout: Layout, contents: Contents) -> None:
         link = self.link
         self.layout, self.contents, self.relocator = layout, contents, contents.relocator

@@ -1,4 +1,4 @@
-"""Finding each object's type records: in the object, in a compiler's PDB, or partly in a precompiled header's object."""
+"""Finding each object's type records: in the object, in a compiler's PDB, or partly in another object."""
 
 from __future__ import annotations
 

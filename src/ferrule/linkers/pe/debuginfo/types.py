@@ -17,6 +17,7 @@ from ferrule.core.buffer import Buffer
 from ferrule.core.columns import Column, Column8, Column32, clear
 from ferrule.core.crc import Crc32
 from ferrule.core.digest import PREFETCH_DISTANCE, DigestColumn, DigestTable, digest_of, mix
+from ferrule.core.inputs import Source
 from ferrule.core.numbers import MAX_U32, align_up
 from ferrule.core.span import Span, borrow, damaged, part, u32
 from ferrule.formats.codeview.records import (
@@ -59,12 +60,15 @@ class MergedStream:
     size: int64_t
     index_offsets: Column32
     hashes: list[bytes]  # of each object's new records
+    first_numbers: list[int]  # of those records too
+    origins: list[Source]
+    kept_records: list[bytes]  # only for /WARN-ODR
     output: TypeStream
 
     def __init__(self, arena: Arena, stream: Stream, expected_count: int64_t) -> None:
         self.table = DigestTable(arena, expected_count)
         self.index_offsets = Column32(arena)
-        self.hashes = []
+        self.hashes, self.first_numbers, self.origins, self.kept_records = [], [], [], []
         self.output = TypeStream(stream)
 
     def finish(self) -> None:
@@ -308,6 +312,9 @@ class TypeStages:
             new.space = new.stream.output.stream.reserve(new.size)
             new.turn = len(new.stream.hashes)
             new.stream.hashes.append(b"")
+            new.stream.kept_records.append(b"")
+            new.stream.first_numbers.append(len(new.stream.table) - new.numbers.size)
+            new.stream.origins.append(source.source)
         self.publish(source)
 
     def publish(self, source: TypeSource) -> None:
@@ -364,6 +371,8 @@ class TypeStages:
                 for row in range(new.numbers.size):
                     self.copy_record(new.numbers.get(row))
             new.stream.hashes[new.turn] = bytes(self.hashes.view())
+            if self.link.options.warn_odr:
+                new.stream.kept_records[new.turn] = bytes(self.scratch.view())
             new.stream.output.stream.msf.fill(new.space, self.scratch.view())
         source.source.release(source.start, len(source.records))
 
