@@ -6,6 +6,7 @@ needed. So only the size and the data are compared.
 
 from __future__ import annotations
 
+import re
 from bisect import bisect_right
 
 from ferrule.core.names import printable
@@ -13,6 +14,9 @@ from ferrule.formats.codeview.layouts import RecordStream
 from ferrule.formats.codeview.records import FIRST_TYPE_INDEX
 from ferrule.linkers.pe.debuginfo.types import MergedTypes
 from ferrule.linkers.pe.state import Link
+
+# In Microsoft's mangling: unnamed, in an anonymous namespace, within a function, or too long to spell out.
+PRIVATE_NAME = rb"<unnamed-|<lambda_|\?A0x|\?A@|@\?[0-9A-P]+@?\?\?|^\?\?@"
 
 
 def report_differing_definitions(link: Link, merged: MergedTypes) -> None:
@@ -24,12 +28,17 @@ def report_differing_definitions(link: Link, merged: MergedTypes) -> None:
         origin = merged.types.origins[bisect_right(firsts, index - FIRST_TYPE_INDEX) - 1]
         return f"at {printable(lines[index][0])}:{lines[index][1]}, in {origin}" if index in lines else f"in {origin}"
 
-    for (name, _), (first, *others) in types.definitions().items():
-        for other in others:
+    for (name, unique_name), (first, *others) in types.definitions().items():
+        for other in others if others and not is_private(unique_name) else ():
             if difference := difference_between(types, first, other):
                 places = f"\n>>> defined {place(first)}\n>>> defined {place(other)}"
                 link.warn(f"two definitions of {printable(name)} differ in {difference}{places}")
                 break
+
+
+def is_private(unique_name: bytes) -> bool:
+    """Tell whether a type is, or is made from, one that has no linkage. Compilers do not always make those unique."""
+    return re.search(PRIVATE_NAME, unique_name) is not None
 
 
 def difference_between(types: RecordStream, first: int, second: int) -> str | None:
