@@ -15,8 +15,10 @@ from ferrule.formats.codeview.records import FIRST_TYPE_INDEX
 from ferrule.linkers.pe.debuginfo.types import MergedTypes
 from ferrule.linkers.pe.state import Link
 
-# In Microsoft's mangling: unnamed, in an anonymous namespace, within a function, or too long to spell out.
-PRIVATE_NAME = rb"<unnamed-|<lambda_|\?A0x|\?A@|@\?[0-9A-P]+@?\?\?|^\?\?@"
+# Unnamed, in an anonymous namespace, or within a function: in Microsoft's mangling, and in the one that MinGW uses.
+PRIVATE_NAME = (
+    rb"<unnamed-|<lambda_|\?A0x|\?A@|@\?[0-9A-P]+@?\?\?|^\?\?@" rb"|\$_[0-9]|_GLOBAL__N_|^_ZTSZ|ZN?[0-9a-z_]*L[0-9]"
+)
 
 
 def report_differing_definitions(link: Link, merged: MergedTypes) -> None:
