@@ -52,6 +52,11 @@ RULES = {
         "@x = weak global i32 2\n@a = alias i32, ptr @x",
         "@a = alias i32, ptr @x.1",
     ),
+    "address of a lost block": (
+        "@p = global ptr blockaddress(@f, %b)\ndefine weak void @f() { br label %b\nb: ret void }",
+        "define void @f() { ret void }",
+        "@p = global ptr inttoptr (i32 1 to ptr)",
+    ),
     "ifunc": (
         "declare void @f()\n@p = global ptr @f",
         "@f = ifunc void (), ptr @r\ndefine internal ptr @r() { ret ptr null }",
@@ -153,6 +158,11 @@ def test_internalize_spares_what_is_marked_as_used():
 def test_override():
     first, second = modules("@x = global i32 1", "@x = global i32 2")
     assert "@x = global i32 2" in link_like_peer("--override", second, first)
+
+
+def test_an_alias_may_not_lose_its_definition():
+    first, second = modules("@x = global i8 1\n@a = alias i8, ptr @x", "@x = available_externally global i8 2")
+    assert "a.bc: 'a' cannot stand for 'x' as it is in b.bc" in link_error(first, "--override", second)
 
 
 def test_allow_duplicates_keeps_the_first():

@@ -14,17 +14,12 @@ from ferrule.formats.bitcode.constants import (
     COMDAT_LARGEST,
     COMDAT_NO_DUPLICATES,
     COMDAT_SAME_SIZE,
-    CST_CODE_CE_CAST,
-    CST_CODE_CE_GEP,
-    CST_CODE_CE_GEP_WITH_INRANGE,
     MODULE_CODE_ALIAS,
     MODULE_CODE_GLOBALVAR,
     PRIVATE,
 )
 from ferrule.formats.bitcode.global_values import COMDAT, CONTENT, KIND, LINKAGE, NAME
-from ferrule.formats.bitcode.layouts import CONSTANT_LAYOUTS
 from ferrule.formats.bitcode.module import COMDAT_KIND, NO_GLOBAL
-from ferrule.formats.bitcode.records import first_value_operand
 from ferrule.ir.selection import BOTH_COPIES, NEW_COPY, OLD_COPY, Selection
 from ferrule.ir.state import LinkError
 from ferrule.ir.symbols import ERASED
@@ -75,7 +70,7 @@ def comdat_error(selection: Selection, name: int64_t, problem: str) -> LinkError
 def compare_copies(values: Values, name: int64_t, kind: int64_t, row: int64_t) -> int64_t:
     selection = values.selection
     row = values.state.module.aliased_object(row)
-    symbol = aliased_symbol(values, 2 * values.symbols.owners.get(name))
+    symbol = max(0, values.aliased_symbol(2 * values.symbols.owners.get(name)))
     is_variable: cython.bint = row != NO_GLOBAL and selection.rows.get(row, KIND) == MODULE_CODE_GLOBALVAR
     if not is_variable or values.symbols.rows.get(symbol, KIND) != MODULE_CODE_GLOBALVAR:
         comdat = values.symbols.quoted(name)
@@ -89,22 +84,6 @@ def compare_copies(values: Values, name: int64_t, kind: int64_t, row: int64_t) -
     elif kind == COMDAT_SAME_SIZE and selection.size_difference(row, symbol):
         raise comdat_error(selection, name, "has another size")
     return NEW_COPY if kind == COMDAT_LARGEST and selection.size_difference(row, symbol) > 0 else OLD_COPY
-
-
-@cython.cfunc
-def aliased_symbol(values: Values, handle: int64_t) -> int64_t:
-    """Follow aliases, casts and offsets. Return zero if they lead to no symbol."""
-    rows = values.symbols.rows
-    for _ in range(rows.size):
-        while handle & 1:
-            code = values.constants.load(handle >> 1)
-            if code not in (CST_CODE_CE_CAST, CST_CODE_CE_GEP, CST_CODE_CE_GEP_WITH_INRANGE):
-                return 0
-            handle = values.constants.operands.get(first_value_operand(CONSTANT_LAYOUTS, code))
-        if rows.get(handle >> 1, KIND) != MODULE_CODE_ALIAS:
-            return handle >> 1
-        handle = rows.get(handle >> 1, CONTENT)
-    return 0
 
 
 def drop_members(values: Values, comdats: set[int]) -> None:

@@ -12,6 +12,7 @@ from __future__ import annotations
 import cython
 from cython.cimports.libc.stdint import int64_t
 
+from ferrule.core.buffer import Buffer
 from ferrule.core.columns import Column32, SpanColumn, clear
 from ferrule.core.digest import DigestTable, digest_of
 from ferrule.core.errors import FormatError
@@ -68,6 +69,7 @@ class Metadata:
     pool: Pool  # operands that name metadata hold references, and that of a VALUE holds a handle
     string_table: DigestTable
     strings: SpanColumn
+    characters: Buffer  # a copy, so that writing the strings does not bring all the inputs back into memory
     roots: Column32  # the references in bodies
     debug_types: DebugTypeMap
     uniques_types: cython.bint
@@ -89,6 +91,8 @@ class Metadata:
         self.string_table = DigestTable(arena, input_size // INPUT_BYTES_PER_STRING)
         self.strings = SpanColumn(arena)
         self.strings.reserve(4 * input_size // INPUT_BYTES_PER_STRING)
+        self.characters = Buffer(arena)
+        self.characters.reserve(input_size)
         self.roots = Column32(arena)
         self.debug_types = DebugTypeMap(arena, self.pool)
         self.uniques_types = self.state.options.unique_debug_types
@@ -226,7 +230,7 @@ class Metadata:
         text = string_at(self.ids.place.stream, self.nodes, row)
         number = self.string_table.add(digest_of(text))
         if number == self.strings.size:
-            self.strings.append(text)
+            self.strings.append(self.characters.part(self.characters.append(text), text.size))
         return number
 
     @cython.cfunc

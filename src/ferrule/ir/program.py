@@ -22,7 +22,8 @@ from ferrule.formats.bitcode.records import Pool
 from ferrule.ir import module_flags
 from ferrule.ir.arrays import Arrays
 from ferrule.ir.attributes import Attributes
-from ferrule.ir.comdats import aliased_symbol, choose_comdats
+from ferrule.ir.checks import check_aliases, void_lost_block_addresses
+from ferrule.ir.comdats import choose_comdats
 from ferrule.ir.internalize import internalize
 from ferrule.ir.metadata import Metadata
 from ferrule.ir.options import Input
@@ -85,6 +86,8 @@ class Program:
             self.internalize_module()
 
     def finish(self) -> None:
+        check_aliases(self.values)
+        void_lost_block_addresses(self.values)
         self.arrays.join()
         if module_flags.NAME in self.named_metadata:
             self.named_metadata[module_flags.NAME] = dict.fromkeys(self.flags.nodes())
@@ -137,7 +140,7 @@ class Program:
             handle = self.values.map_aliasee(old.get(row, CONTENT) - 1)
             new.set(symbol, CONTENT, handle)
             if kind == MODULE_CODE_IFUNC:
-                self.symbols.is_referenced.set(aliased_symbol(self.values, handle), 1)
+                self.symbols.is_referenced.set(max(0, self.values.aliased_symbol(handle)), 1)
             return
         for field in range(VALUE_FIELDS, FIELD_COUNT):
             if value := old.get(row, field):
@@ -154,7 +157,8 @@ class Program:
         self.symbols.body_positions.set(symbol, body.position)
         self.symbols.body_arguments.set(symbol, body.argument_count)
         self.symbols.body_metadata.set(symbol, body.metadata_start)
-        self.surveyor.survey(body)
+        with cython.nogil:  # also lets other threads get on with reading modules
+            self.surveyor.survey(body)
         owed_by_module = self.metadata.begin_body(body.metadata_start)
         for index in range(self.surveyor.missing.size):
             kind = self.surveyor.missing.get(index) & KIND_MASK

@@ -10,7 +10,10 @@ from ferrule.core.columns import Column32, Column64, clear
 from ferrule.core.errors import FormatError
 from ferrule.formats.bitcode.constants import (
     CAST_ADDRSPACECAST,
+    CST_CODE_BLOCKADDRESS,
     CST_CODE_CE_CAST,
+    CST_CODE_CE_GEP,
+    CST_CODE_CE_GEP_WITH_INRANGE,
     DEFAULT_VISIBILITY,
     EXTERNAL,
     EXTERNAL_WEAK,
@@ -27,6 +30,7 @@ from ferrule.formats.bitcode.global_values import (
     ATTRIBUTES,
     COLLECTOR,
     COMDAT,
+    CONTENT,
     DLL_STORAGE,
     DSO_LOCAL,
     FIELD_COUNT,
@@ -43,7 +47,7 @@ from ferrule.formats.bitcode.global_values import (
 )
 from ferrule.formats.bitcode.layouts import CONSTANT_LAYOUTS, TYPE, VALUE
 from ferrule.formats.bitcode.module import COMDAT_KIND
-from ferrule.formats.bitcode.records import Pool, layout_of, role_of
+from ferrule.formats.bitcode.records import Pool, first_value_operand, layout_of, role_of
 from ferrule.ir.attributes import Attributes
 from ferrule.ir.selection import Selection
 from ferrule.ir.state import MAX_NESTING, LinkState
@@ -52,6 +56,7 @@ from ferrule.ir.types import Types
 from ferrule.ir.vocabulary import Vocabulary
 
 MISSING = 0  # in place of a handle, for what involves a global that was not linked
+CYCLE = -1
 
 
 @cython.final
@@ -64,6 +69,7 @@ class Values:
     attributes: Attributes
     vocabulary: Vocabulary
     constants: Pool  # each has its type as a last operand
+    block_addresses: dict[int, set[int]]  # the modules that use each
     symbols_of_rows: Column32
     private_copies: dict[int, int]
     undefined: Column32  # a stack of pairs: a row, and the symbol that waits for its contents
@@ -78,6 +84,7 @@ class Values:
         self.attributes = attributes
         self.vocabulary = vocabulary
         self.constants = Pool(self.state.arena)
+        self.block_addresses = {}
         self.symbols_of_rows = Column32(self.state.arena)
         self.undefined = Column32(self.state.arena)
         self.declared = Column32(self.state.arena)
@@ -138,10 +145,30 @@ class Values:
             self.constants.operands.append(self.operands.get(index))
         self.operands.resize(base)
         self.constants.operands.append(self.types.map(self.state.module.constant_types.get(row)))
-        return 2 * self.constants.add(constants.codes.get(row)) + 1
+        number = self.constants.add(constants.codes.get(row))
+        if constants.codes.get(row) == CST_CODE_BLOCKADDRESS:
+            self.block_addresses.setdefault(number, set()).add(len(self.state.renumberings) - 1)
+        return 2 * number + 1
 
     def make_constant(self, code: int, operands: list[int], of_type: int) -> int:
         return 2 * self.constants.make(code, [*operands, of_type]) + 1
+
+    @cython.cfunc
+    def aliased_symbol(self, handle: int64_t) -> int64_t:
+        """Follow aliases, casts and offsets. Return zero if they lead to no symbol, or CYCLE."""
+        for _ in range(self.symbols.rows.size + self.constants.starts.size):
+            if handle & 1:
+                code = self.constants.load(handle >> 1)
+                if code not in (CST_CODE_CE_CAST, CST_CODE_CE_GEP, CST_CODE_CE_GEP_WITH_INRANGE):
+                    return 0
+                handle = self.constants.operands.get(first_value_operand(CONSTANT_LAYOUTS, code))
+            elif self.symbols.forwards.get(handle >> 1):
+                handle = self.symbols.forwards.get(handle >> 1)
+            elif self.symbols.rows.get(handle >> 1, KIND) == MODULE_CODE_ALIAS:
+                handle = self.symbols.rows.get(handle >> 1, CONTENT)
+            else:
+                return handle >> 1
+        return CYCLE
 
     @cython.cfunc
     def seen_from(self, symbol: int64_t, address_space: int64_t) -> int64_t:
@@ -215,6 +242,8 @@ class Values:
         """Give a symbol all of a row but its contents."""
         old, new = self.selection.rows, self.symbols.rows
         new.copy(symbol, old, row)
+        for field in range(VALUE_FIELDS, FIELD_COUNT):
+            new.set(symbol, field, 0)
         new.set(symbol, VALUE_TYPE, self.types.map(old.get(row, VALUE_TYPE)))
         new.set(symbol, SECTION, self.vocabulary.section_numbers[old.get(row, SECTION)])
         new.set(symbol, COLLECTOR, self.vocabulary.collector_numbers[old.get(row, COLLECTOR)])

@@ -43,8 +43,6 @@ def write_module(out: BitWriter, numbering: Numbering, workers: Workers) -> None
     tables.write_constants()
     write_vocabulary(out, program)
     tables.write_metadata()
-    for ids in program.state.renumberings:
-        ids.place.release()
     write_bodies(out, numbering, workers)
     out.end_block()
     tables.write_string_table()

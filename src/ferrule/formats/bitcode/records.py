@@ -176,10 +176,17 @@ class Pool:
         return self.load(number), [self.operands.get(index) for index in range(self.operands.size)]
 
     def make(self, code: int64_t, operands: list[int], *, shared: bool = True) -> int:
+        self.take(operands)
+        return self.add(code) if shared else self.add_unshared(code)
+
+    def replace(self, number: int64_t, code: int64_t, operands: list[int]) -> None:
+        self.take(operands)
+        self.fill(number, code)
+
+    def take(self, operands: list[int]) -> None:
         clear(self.operands)
         for operand in operands:
             self.operands.append(operand)
-        return self.add(code) if shared else self.add_unshared(code)
 
     @cython.cfunc
     @cython.inline
