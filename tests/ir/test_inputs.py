@@ -50,6 +50,14 @@ def test_text_files_as_editors_save_them(encoding):
     assert r'c"\C3\A9"' in Path("out.ll").read_text()
 
 
+def test_a_string_keeps_bytes_that_are_not_utf8():
+    assert r'c"\E9"' in link(write("a.ll", b'@x = global [1 x i8] c"\xe9"'))
+
+
+def test_empty_inputs():
+    assert "@" not in link(write("empty.ll", ""), write("empty.a", "!<arch>\n"))
+
+
 def test_a_file_of_several_modules():
     run("llvm-cat", "-b", *modules("@x = global i8 1", "@y = global i8 2"), "-o", "both.bc")
     assert "@x = global i8 1\n@y = global i8 2" in link("both.bc")

@@ -22,7 +22,6 @@ from ferrule.formats.bitcode.global_values import COMDAT, CONTENT, KIND, LINKAGE
 from ferrule.formats.bitcode.module import COMDAT_KIND, NO_GLOBAL
 from ferrule.ir.selection import BOTH_COPIES, NEW_COPY, OLD_COPY, Selection
 from ferrule.ir.state import LinkError
-from ferrule.ir.symbols import ERASED
 from ferrule.ir.values import Values
 
 
@@ -31,7 +30,6 @@ def choose_comdats(values: Values) -> None:
     if selection.state.resolution is not None:
         return
     rows_by_name: dict[int, int] = {}
-    replaced = set()
     for comdat in range(1, selection.comdat_names.size):
         name = selection.comdat_names.get(comdat)
         if old_kind := values.symbols.comdat_kinds.get(name):
@@ -44,9 +42,7 @@ def choose_comdats(values: Values) -> None:
                 kept = compare_copies(values, name, kind, rows_by_name.get(name, NO_GLOBAL))
             selection.kept_copies.set(comdat, kept)
             if kept == NEW_COPY:
-                replaced.add(name)
-    if replaced:
-        drop_members(values, replaced)
+                drop_members(values, name)
     demote_private_members(selection)
 
 
@@ -61,7 +57,7 @@ def common_kind(selection: Selection, name: int64_t, old: int64_t, new: int64_t)
 
 def comdat_error(selection: Selection, name: int64_t, problem: str) -> LinkError:
     symbols, state = selection.symbols, selection.state
-    members = [symbol for symbol in range(symbols.rows.size) if symbols.rows.get(symbol, COMDAT) == name]
+    members = symbols.members_of(name)
     earlier = state.file_name(symbols.origins.get(members[0])) if members else "an earlier module"
     return LinkError(f"{state.file_name()}: comdat {symbols.quoted(name)} {problem} than in {earlier}")
 
@@ -86,13 +82,11 @@ def compare_copies(values: Values, name: int64_t, kind: int64_t, row: int64_t) -
     return NEW_COPY if kind == COMDAT_LARGEST and selection.size_difference(row, symbol) > 0 else OLD_COPY
 
 
-def drop_members(values: Values, comdats: set[int]) -> None:
-    symbols = values.symbols
-    for symbol in range(symbols.rows.size):
-        if symbols.rows.get(symbol, KIND) != ERASED and symbols.rows.get(symbol, COMDAT) in comdats:
-            values.make_declaration(symbol)
-            if not symbols.is_referenced.get(symbol):
-                symbols.erase(symbol)
+def drop_members(values: Values, name: int64_t) -> None:
+    for symbol in values.symbols.members_of(name):
+        values.make_declaration(symbol)
+        if not values.symbols.is_referenced.get(symbol):
+            values.symbols.erase(symbol)
 
 
 def demote_private_members(selection: Selection) -> None:

@@ -18,12 +18,13 @@ if TYPE_CHECKING:
     from typing import Any
 
 STANDARD_ERROR = 2
+# A string in IR may hold any byte, but llvmlite takes only Unicode. This gives the others as the IR's own escapes.
+BYTE_ESCAPES = {0xDC00 + byte: f"\\{byte:02X}" for byte in range(0x80, 0x100)}
 
 
 def to_current_bitcode(source: Source, *, verify: bool) -> Source:
     is_text = not is_bitcode(source.data)
-    if is_text and b"\0" in (text := decoded(source)).encode(errors="replace"):
-        raise FerruleError(f"{source}: neither bitcode, IR text nor an archive")
+    text = decoded(source) if is_text else ""
     llvm = load_llvm(f"{source}: reading {'IR text' if is_text else 'bitcode that is not from LLVM 22'}")
 
     def convert() -> bytes:
@@ -38,7 +39,13 @@ def to_current_bitcode(source: Source, *, verify: bool) -> Source:
 def decoded(source: Source) -> str:
     import webencodings
 
-    return str(webencodings.decode(bytes(source.data), webencodings.UTF8)[0])
+    try:
+        text: str = webencodings.decode(bytes(source.data), webencodings.UTF8, errors="surrogateescape")[0]
+    except UnicodeError as error:
+        raise FerruleError(f"{source}: {error}") from error
+    if "\0" in text:
+        raise FerruleError(f"{source}: neither bitcode, IR text nor an archive")
+    return text.translate(BYTE_ESCAPES)
 
 
 def to_text(bitcode: bytes | bytearray, name: str, *, verify: bool) -> bytes:

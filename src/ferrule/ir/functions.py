@@ -10,6 +10,7 @@ from ferrule.formats.bitcode.constants import MODULE_CODE_FUNCTION
 from ferrule.formats.bitcode.global_values import IS_DEFINED, KIND
 from ferrule.formats.bitcode.renumbering import Renumbering
 from ferrule.formats.bitcode.writer import BitWriter
+from ferrule.ir.load import Reading
 from ferrule.ir.numbering import Numbering
 from ferrule.ir.symbols import Symbols
 
@@ -39,7 +40,7 @@ class Batch:
         stop: int64_t = places.stop
         ids: Renumbering = self.renumberings[self.symbols.origins.get(self.order.get(start))]
         clear(self.rewriter.writer.buffer)
-        with ids.place.source:
+        with Reading(ids.place.source):
             self.rewriter.use(ids)
             with cython.nogil:
                 for index in range(start, stop):

@@ -18,6 +18,8 @@ from ferrule.ir.program import Program
 from ferrule.ir.state import LinkState
 from ferrule.ir.write import MODULE_NAME, write_module
 
+SMALLEST_THREADED_MODULE = 32 << 10  # on average; threads spend longer handing smaller ones over than they save
+
 
 class LinkResult:
     def __init__(self) -> None:
@@ -58,7 +60,7 @@ def link_modules(
     """Link modules that are already open, and write the bitcode."""
     run = (timings or Timings()).run
     size = sum(len(current.place.source.data) for current in inputs)
-    workers = Workers(options.threads if size >= SMALLEST_THREADED else 1)
+    workers = Workers(options.threads if size >= max(SMALLEST_THREADED, SMALLEST_THREADED_MODULE * len(inputs)) else 1)
     program = Program(LinkState(options, diagnostics, resolution), size)
     run(merge_modules, program, inputs, workers)
     numbering = run(assign_numbers, program)

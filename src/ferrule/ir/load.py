@@ -30,6 +30,8 @@ class Reading:
             raise self.source.explain(error) from error
         if isinstance(error, (IndexError, OverflowError)):
             raise FerruleError(f"{self.source}: a record is too short, or names something that is not there") from error
+        if isinstance(error, RecursionError):
+            raise FerruleError(f"{self.source}: a type is nested too deeply to measure") from error
         if isinstance(error, FerruleError) and not isinstance(error, LinkError):
             raise FerruleError(f"{self.source}: {error}") from error
 

@@ -72,6 +72,9 @@ class ModuleFlags:
         return Flag(node, operands, behaviour, self.state.file_name())
 
     def add_module(self, nodes: list[int]) -> None:
+        if nodes == [flag.node for flag in self.flags.values() if flag.behaviour not in (APPEND, APPEND_UNIQUE)]:
+            if len(nodes) == len(self.flags):
+                return  # the usual case, which changes nothing
         is_first = not self.flags
         on_both_sides = set()
         for flag in map(self.parse, nodes):
@@ -103,6 +106,8 @@ class ModuleFlags:
         if behaviours & {MIN, MAX}:
             winner = (min if MIN in behaviours else max)(old, new, key=self.unsigned)
             ruler = new if old.behaviour == WARNING else old
+            if winner is ruler:
+                return winner
             return Flag(0, [ruler.kind, old.name, winner.value], ruler.behaviour, winner.file)
         if behaviours & {APPEND, APPEND_UNIQUE}:
             self.append(old, self.operands(new.value))

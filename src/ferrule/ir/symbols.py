@@ -15,7 +15,7 @@ from ferrule.core.columns import Column8, Column32, Column64, SpanColumn
 from ferrule.core.digest import DigestTable, digest_of
 from ferrule.core.names import printable
 from ferrule.core.span import Span, literal
-from ferrule.formats.bitcode.global_values import KIND, NAME, GlobalValues
+from ferrule.formats.bitcode.global_values import COMDAT, KIND, NAME, GlobalValues
 
 ERASED = 0  # as a KIND
 
@@ -29,6 +29,8 @@ class Symbols:
     names: SpanColumn
     owners: Column32  # the symbol with that name, or zero
     comdat_kinds: Column8  # zero if there is no such comdat
+    last_members: Column32  # of the comdat: the end of a chain of entries in `members`
+    members: Column32  # pairs of a symbol and the entry before
     # By symbol:
     rows: GlobalValues
     origins: Column32  # the number of the module that it came from
@@ -49,6 +51,8 @@ class Symbols:
         self.names = SpanColumn(arena)
         self.owners = Column32(arena)
         self.comdat_kinds = Column8(arena)
+        self.last_members = Column32(arena)
+        self.members = Column32(arena, 2)
         self.rows = GlobalValues(arena)
         self.origins = Column32(arena)
         self.attachments = Column32(arena)
@@ -70,6 +74,7 @@ class Symbols:
             self.names.append(text)
             self.owners.append(0)
             self.comdat_kinds.append(0)
+            self.last_members.append(0)
         return name
 
     @cython.ccall
@@ -101,6 +106,24 @@ class Symbols:
     def move_to_end(self, symbol: int64_t) -> None:
         self.positions.set(symbol, self.sequence.size)
         self.sequence.append(symbol)
+
+    @cython.cfunc
+    def join_comdat(self, symbol: int64_t, name: int64_t, kind: int64_t) -> None:
+        self.rows.set(symbol, COMDAT, name)
+        self.comdat_kinds.set(name, kind)
+        self.members.append(symbol)
+        self.members.append(self.last_members.get(name))
+        self.last_members.set(name, self.members.size - 2)
+
+    def members_of(self, name: int64_t) -> list[int]:
+        members = set()
+        entry = self.last_members.get(name)
+        while entry:
+            symbol = self.members.get(entry)
+            if self.rows.get(symbol, COMDAT) == name and self.rows.get(symbol, KIND) != ERASED:
+                members.add(symbol)
+            entry = self.members.get(entry + 1)
+        return sorted(members)
 
     @cython.cfunc
     def erase(self, symbol: int64_t) -> None:

@@ -111,5 +111,7 @@ def salt_of(name: bytes) -> Digest:
 
 def without_numbers(name: bytes) -> bytes:
     """Compilers and linkers number the structs that share a name, differently in each module."""
-    stem, _, suffix = name.rpartition(b".")
-    return without_numbers(stem) if stem and suffix.isdigit() else name
+    parts = name.split(b".")
+    while len(parts) > 1 and parts[-1].isdigit():
+        parts.pop()
+    return b".".join(parts)

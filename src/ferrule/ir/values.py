@@ -57,6 +57,7 @@ from ferrule.ir.vocabulary import Vocabulary
 
 MISSING = 0  # in place of a handle, for what involves a global that was not linked
 CYCLE = -1
+BLOCKADDRESS_OPERANDS = 3  # a type, a function and a block
 
 
 @cython.final
@@ -147,6 +148,8 @@ class Values:
         self.constants.operands.append(self.types.map(self.state.module.constant_types.get(row)))
         number = self.constants.add(constants.codes.get(row))
         if constants.codes.get(row) == CST_CODE_BLOCKADDRESS:
+            if constants.count(row) != BLOCKADDRESS_OPERANDS or self.constants.operands.get(1) & 1:
+                raise FormatError("a block address does not name a function and a block")
             self.block_addresses.setdefault(number, set()).add(len(self.state.renumberings) - 1)
         return 2 * number + 1
 
@@ -265,10 +268,9 @@ class Values:
 
     @cython.cfunc
     def join_comdat(self, symbol: int64_t, comdat: int64_t) -> None:
-        name = self.selection.comdat_names.get(comdat)
-        self.symbols.rows.set(symbol, COMDAT, name)
         if comdat:
-            self.symbols.comdat_kinds.set(name, self.state.module.comdats.get(comdat - 1, COMDAT_KIND))
+            kind = self.state.module.comdats.get(comdat - 1, COMDAT_KIND)
+            self.symbols.join_comdat(symbol, self.selection.comdat_names.get(comdat), kind)
 
     @cython.cfunc
     def await_contents(self, row: int64_t, symbol: int64_t) -> None:

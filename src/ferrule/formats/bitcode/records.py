@@ -96,6 +96,10 @@ class Records:
         self.starts.reserve(size // 8)
         self.codes.reserve(size // 8)
 
+    def contents(self) -> tuple[bytes, bytes]:
+        """Return something to compare with the operands of another table."""
+        return bytes(self.starts.view()), bytes(self.operands.view())
+
     def operand(self, row: int64_t, index: int64_t) -> int:
         return self.get(row, index)
 
