@@ -162,7 +162,7 @@ def test_a_response_file_that_includes_itself():
 
 @pytest.mark.parametrize(
     ("content", "cause"),
-    [(b"BC\xc0\xde" + bytes(40), "link-time optimisation"), (b"MZ" + bytes(90), "import library"), (b"", "not a COFF")],
+    [(b"BC\xc0\xde" + bytes(40), "holds no module"), (b"MZ" + bytes(90), "import library"), (b"", "not a COFF")],
 )
 def test_other_kinds_of_file_are_refused(content, cause):
     message = link_error(write("odd.obj", content), *BARE)

@@ -106,6 +106,10 @@ VALUES = {
     "Map": "/lldmap:",
     "threads": "/threads:",
     "error-limit": "/errorlimit:",
+    "mllvm": "/mllvm:",
+    "lto-library": "/lto-library:",
+    "thinlto-cache-dir": "/lldltocache:",
+    "thinlto-jobs": "/opt:lldltojobs=",
     "Xlink": "",
 }
 STATIC_SEARCH = ("Bstatic", "static", "dn", "non_shared")
@@ -120,22 +124,25 @@ OTHER_VALUES = (
     "library-path",
     "m",
     "pdb",
+    "plugin-opt",
     "icf",
     "subsystem",
     "sysroot",
     *VERSION_PARTS,
 )
-# These change nothing: archives are always searched as a group, the rest concerns ELF or code generation.
+# These change nothing: archives are always searched as a group, the rest concerns ELF or plug-ins.
 SWITCHES_WITHOUT_EFFECT = """
     ( ) allow-shlib-undefined as-needed Bsymbolic Bsymbolic-functions color-diagnostics disable-auto-image-base
     enable-auto-image-base enable-long-section-names end-group export-dynamic full-shutdown g insert-timestamp
     no-allow-multiple-definition no-as-needed no-color-diagnostics no-fat-lto-objects no-undefined nostdlib
     pic-executable pie sort-common start-group warn-common
 """.split()
-VALUES_WITHOUT_EFFECT = "O mllvm plugin plugin-opt rpath rpath-link thinlto-cache-dir thinlto-jobs".split()
+VALUES_WITHOUT_EFFECT = "O plugin rpath rpath-link thinlto-cache-policy".split()
 UNSUPPORTED = """
     add-stdcall-alias defsym dll-search-prefix exclude-libs r relocatable script T undefined-glob version-script
 """.split()
+PLUGIN_OPTIONS = {"O": "/opt:lldlto=", "jobs=": "/opt:lldltojobs=", "mcpu=": "/mllvm:-mcpu=", "-": "/mllvm:-"}
+GCC_PLUGIN_OPTIONS = ("-fresolution=", "-pass-through=")
 EMULATIONS = {"i386pep": "x64", "i386pe": "x86", "arm64pe": "arm64", "thumb2pe": "arm", "arm64ecpe": "arm64ec"}
 FOLDING = {"all": "/opt:icf", "safe": "/opt:safeicf", "none": "/opt:noicf"}
 TAKE_A_VALUE = {*VALUES, *OTHER_VALUES, *VALUES_WITHOUT_EFFECT}
@@ -179,6 +186,10 @@ class GnuFlags:
             self.command.apply(SWITCHES[name] + (f":{value}" if value else ""))
         elif name in VALUES:
             self.command.apply(VALUES[name] + value)
+        elif name == "plugin-opt":
+            self.apply_plugin_option(value)
+        elif name.startswith("lto-O"):
+            self.apply_plugin_option(name.removeprefix("lto-"))
         elif name in ("l", "library"):
             self.command.options.inputs.append(Input(value, whole_archive=self.whole_archive))
             self.libraries.append((self.command.options.inputs[-1], self.static))
@@ -197,6 +208,12 @@ class GnuFlags:
             self.settings[{"e": "entry", "s": "strip-all", "S": "strip-debug"}.get(name, name)] = value
         elif name not in SWITCHES_WITHOUT_EFFECT and name not in VALUES_WITHOUT_EFFECT:
             raise FerruleError("this flag is not supported" if name in UNSUPPORTED else "unknown flag")
+
+    def apply_plugin_option(self, option: str) -> None:
+        """GCC passes options for its own plug-in to every link, so what is unknown is no error."""
+        prefix = next((prefix for prefix in PLUGIN_OPTIONS if option.startswith(prefix)), None)
+        if prefix and not option.startswith(GCC_PLUGIN_OPTIONS):
+            self.command.apply(PLUGIN_OPTIONS[prefix] + option.removeprefix(prefix))
 
     def finish(self) -> None:
         options, settings = self.command.options, self.settings

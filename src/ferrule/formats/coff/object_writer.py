@@ -1,14 +1,18 @@
-"""Writing the small COFF objects of an import library. object.py describes the layout."""
+"""Writing small COFF objects, such as those of an import library. object.py describes the layout."""
 
 from __future__ import annotations
 
 import struct
 
+from ferrule.formats.coff import constants
 from ferrule.formats.coff.object import SHORT_NAME_SIZE, STRING_TABLE_SIZE_FIELD
 from ferrule.formats.pe.headers import FILE_HEADER, SECTION_HEADER
 
 RELOCATION = struct.Struct("<IIH")
-SYMBOL = struct.Struct("<8sIhHBB")
+SYMBOL = struct.Struct("<8sIHHBB")
+COMDAT_RECORD = struct.Struct("<14xB3x")
+WEAK_RECORD = struct.Struct("<I14x")
+MAX_SECTIONS = 0xFEFF
 LONG_SYMBOL_NAME = struct.Struct("<4xI")
 
 
@@ -17,7 +21,7 @@ class ObjectWriter:
         self.machine = machine
         self.sections: list[tuple[bytes, int, bytes, bytes]] = []
         self.symbols: list[bytes] = []
-        self.strings = b""
+        self.strings = bytearray()
 
     def add_section(
         self, name: bytes, characteristics: int, data: bytes, relocations: list[tuple[int, int, int]] | None = None
@@ -27,18 +31,32 @@ class ObjectWriter:
         self.sections.append((name, characteristics, data, packed))
         return len(self.sections)
 
-    def add_symbol(self, name: bytes, section: int, storage_class: int) -> int:
+    def add_symbol(self, name: bytes, section: int, storage_class: int, value: int = 0, aux: bytes = b"") -> int:
         """Return the symbol's index."""
         if len(name) > SHORT_NAME_SIZE:
             offset = STRING_TABLE_SIZE_FIELD + len(self.strings)
             self.strings += name + b"\0"
             name = LONG_SYMBOL_NAME.pack(offset)
-        self.symbols.append(SYMBOL.pack(name, 0, section, 0, storage_class, 0))
-        return len(self.symbols) - 1
+        index = len(self.symbols)
+        self.symbols.append(SYMBOL.pack(name, value, section, 0, storage_class, bool(aux)))
+        self.symbols += [aux] if aux else []
+        return index
+
+    def add_weak_symbol(self, name: bytes, default: int) -> None:
+        record = WEAK_RECORD.pack(default)
+        self.add_symbol(name, constants.IMAGE_SYM_UNDEFINED, constants.IMAGE_SYM_CLASS_WEAK_EXTERNAL, aux=record)
+
+    def add_comdat(self, name: bytes, characteristics: int, leader: bytes) -> int:
+        """Add an empty section of which any copy will do, and return its number."""
+        section = self.add_section(name, characteristics | constants.IMAGE_SCN_LNK_COMDAT, b"")
+        record = COMDAT_RECORD.pack(constants.IMAGE_COMDAT_SELECT_ANY)
+        self.add_symbol(name, section, constants.IMAGE_SYM_CLASS_STATIC, aux=record)
+        self.add_symbol(leader, section, constants.IMAGE_SYM_CLASS_EXTERNAL)
+        return section
 
     def finish(self) -> bytes:
         offset = FILE_HEADER.size + SECTION_HEADER.size * len(self.sections)
-        headers = contents = b""
+        headers, contents = bytearray(), bytearray()
         for name, characteristics, data, relocations in self.sections:
             start, count = offset + len(contents), len(relocations) // RELOCATION.size
             places = (start if data else 0, start + len(data) if count else 0)

@@ -56,10 +56,20 @@ def load_required_symbols(link: Link, loader: Loader) -> None:
         link.require(link.architecture.delay_helper, "the helper for /DELAYLOAD")
     while request_symbols(link, loader):
         pass
+    while loader.bitcode:  # generated code can call runtime functions that are bitcode themselves
+        from ferrule.linkers.pe.lto import compile_bitcode
+
+        compile_bitcode(link, loader)
+        while request_symbols(link, loader):
+            pass
     if options.wrapped_symbols:
         from ferrule.linkers.pe.wrap import apply_wrappers
 
         apply_wrappers(link)
+    if link.bitcode_symbols:
+        from ferrule.linkers.pe.lto import forget_unused_symbols
+
+        forget_unused_symbols(link)
     if tls_directory := link.symbols.find_defined(link.c_name(TLS_DIRECTORY)):
         link.roots.setdefault(tls_directory, "the TLS directory")
     finish_loading(link, loader)

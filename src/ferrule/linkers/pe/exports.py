@@ -17,9 +17,8 @@ LARGEST_EXPORTERS_SHOWN = 5
 
 def choose_exports(link: Link) -> list[ExportRequest]:
     """Return the exports, each once, sorted by exported name and with their ordinals."""
-    options = link.options
     requests = link.exports
-    if options.mingw and (options.export_all or (options.export_all is None and options.dll and not requests)):
+    if exports_everything(link):
         from ferrule.linkers.pe.auto_export import export_everything
 
         requests += export_everything(link)
@@ -33,6 +32,11 @@ def choose_exports(link: Link) -> list[ExportRequest]:
     exports = sorted(by_name.values(), key=lambda export: export.exported_name)
     assign_ordinals(exports)
     return exports
+
+
+def exports_everything(link: Link) -> bool:
+    options = link.options
+    return options.mingw and (options.dll and not link.exports if options.export_all is None else options.export_all)
 
 
 def assign_ordinals(exports: list[ExportRequest]) -> None:

@@ -53,6 +53,8 @@ INVERTED_DLL_CHARACTERISTICS = {
 }
 PATHS = {
     "call-graph-ordering-file": "call_graph_file",
+    "lldltocache": "lto_cache",
+    "lto-library": "lto_library",
     "manifestfile": "manifest_file",
     "profile-order": "profile_order",
     "pdbstripped": "stripped_pdb_path",
@@ -68,8 +70,8 @@ PATHS = {
 # These change nothing that ferrule writes: they tune another linker's speed, messages or code generation.
 WITHOUT_EFFECT = """
     cgthreads color-diagnostics debugtype disallowlib editandcontinue emitpogophaseinfo errorreport fastfail
-    fat-lto-objects guardsym idlout ignoreidl ilk lldignoreenv lldltocache lldltocachepolicy ltcg ltcgout maxilksize
-    mllvm no-color-diagnostics nocoffgrpinfo noexp nologo pdbcompress prefetch-inputs throwingnew tlbid tlbout winmdfile
+    fat-lto-objects guardsym idlout ignoreidl ilk lldignoreenv lldltocachepolicy ltcg ltcgout maxilksize
+    no-color-diagnostics nocoffgrpinfo noexp nologo pdbcompress prefetch-inputs throwingnew tlbid tlbout winmdfile
 """.split()
 # These would change the output. Each is accepted only with `:no`, if it has such a form.
 UNSUPPORTED = """
@@ -88,6 +90,7 @@ GUARD_CHANGES = {  # what each word turns on, and off
     "no": ((), ("cf", "longjmp", "ehcont")),
 }
 FORCES = {"multiple": "allow_duplicates", "unresolved": "allow_undefined", "multipleres": "allow_duplicate_resources"}
+LTO_LEVELS = {str(level): level for level in range(4)}
 COMMAND_LINE = "the command line"
 HOT_PATCH_SIZE = 6
 SWAP_RUN = {"cd": headers.IMAGE_FILE_REMOVABLE_RUN_FROM_SWAP, "net": headers.IMAGE_FILE_NET_RUN_FROM_SWAP}
@@ -297,15 +300,23 @@ class FlagReader:
 
     def on_opt(self, value: str | None) -> None:
         for word in needed(value).lower().split(","):
-            setting = word.partition("=")[0]
+            setting, _, number = word.partition("=")
             if setting in ("ref", "noref"):
                 self.options.strip_unreferenced = setting == "ref"
             elif setting in ("icf", "safeicf", "noicf"):
                 self.options.fold = {"icf": FOLD_ALL, "safeicf": FOLD_SAFE, "noicf": FOLD_NOTHING}[setting]
+            elif setting in ("lldlto", "lldltocgo"):
+                level = choose(number, LTO_LEVELS)  # libLTO derives the code generator's level from the optimiser's
+                self.options.lto_level = level if setting == "lldlto" else self.options.lto_level
+            elif setting == "lldltojobs":
+                self.options.lto_jobs = None if number == "all" else parse_number(number, 10)
             elif setting not in ("lbr", "nolbr", "nolldtailmerge") and not setting.startswith(
                 ("lldlto", "lto", "nolto")
             ):
                 raise ValueError(f"{word} is not supported")
+
+    def on_mllvm(self, value: str | None) -> None:
+        self.options.llvm_flags.append(needed(value))
 
     def on_merge(self, value: str | None) -> None:
         source, target = map(os.fsencode, pair(value, "=", "from=to"))

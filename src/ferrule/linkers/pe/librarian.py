@@ -13,10 +13,11 @@ from ferrule.formats.archive.writer import NewMember, write_archive
 from ferrule.formats.coff import identify
 from ferrule.formats.coff.constants import IMAGE_FILE_MACHINE_UNKNOWN, MACHINE_NAMES
 from ferrule.formats.coff.symbol_names import defined_names, machine_of
+from ferrule.linkers.pe.members import as_native
 from ferrule.linkers.pe.options import Options
 from ferrule.linkers.pe.search import FileSearch
 
-STORABLE = (identify.OBJECT, identify.SHORT_IMPORT, identify.RESOURCES)
+STORABLE = (identify.OBJECT, identify.BITCODE, identify.SHORT_IMPORT, identify.RESOURCES)
 
 
 def read_members(options: Options, files: InputFiles) -> list[Source]:
@@ -47,7 +48,8 @@ def member_name(source: Source) -> str:
 
 def static_library(members: list[Source], machine: int | None) -> bytes:
     arena, origin = Arena(), "/MACHINE"
-    for member in members:
+    objects = [as_native(member) for member in members]
+    for member in objects:
         if (kind := identify.identify(member.data)) not in STORABLE and not member.member:
             raise FerruleError(
                 f"{member}: cannot index {kind if kind != identify.UNKNOWN else 'a file of unknown kind'}"
@@ -60,8 +62,8 @@ def static_library(members: list[Source], machine: int | None) -> bytes:
             raise FerruleError(f"{member}: this is for {ours}, but {origin} is for {theirs}")
     return write_archive(
         [
-            NewMember(os.fsencode(member_name(member)), bytes(member.data), defined_names(arena, member))
-            for member in members
+            NewMember(os.fsencode(member_name(member)), bytes(member.data), defined_names(arena, native))
+            for member, native in zip(members, objects, strict=True)
         ]
     )
 

@@ -31,8 +31,10 @@ class Library:
         return self.source
 
     def fill_index(self) -> None:
+        from ferrule.linkers.pe.members import as_native
+
         for number, member in self.members().items():
-            for name in defined_names(self.link.arena, member):
+            for name in defined_names(self.link.arena, as_native(member)):
                 self.index.add(name, number)
 
     def read_index(self) -> None:

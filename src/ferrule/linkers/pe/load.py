@@ -27,10 +27,13 @@ from ferrule.linkers.pe.scan import Scanner
 from ferrule.linkers.pe.search import FileSearch, library_file_name
 from ferrule.linkers.pe.state import Import, Link
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from ferrule.ir.lto.bitcode_file import BitcodeFile
+
 SMALLEST_SHARED = 128 << 10
 MANY_SECTIONS = 50_000
 REFUSALS = {
-    identify.BITCODE: "link-time optimisation is not supported; compile without -flto",
     identify.WHOLE_PROGRAM_OBJECT: "only Microsoft's linker can read an object compiled with /GL; compile without it",
     identify.IMAGE: "a DLL or an executable cannot be a member of an archive",
     identify.ARCHIVE: "an archive cannot be a member of another archive",
@@ -38,6 +41,7 @@ REFUSALS = {
 }
 LIBRARY_KINDS = {identify.ARCHIVE: ArchiveLibrary, identify.IMAGE: DllLibrary}
 
+Request = Input | Source | tuple[Library, int]  # a file, a generated object or a member
 Opened = Library | Import | tuple[Source, CoffObject]
 Registered = Library | Import | InputObject
 
@@ -49,7 +53,8 @@ class Loader:
         self.search = FileSearch(options.library_paths)
         self.resolver = Resolver(link.sections, link.symbols, options.mingw, bool(options.allow_duplicate_weak))
         self.directives = Directives(link)
-        self.queue: list[Input | tuple[Library, int]] = []
+        self.queue: list[Request] = []
+        self.bitcode: dict[Source, BitcodeFile] = {}  # still to be compiled, by its stand-in
         self.libraries: list[Library] = []
         self.seen_files: set[tuple[int, int]] = set()
         self.seen_library_names: set[str] = set()
@@ -105,12 +110,13 @@ class Loader:
                 library.loaded.add(member)
                 self.queue.append((library, member))
 
-    def load_wave(self, wave: list[Input | tuple[Library, int]]) -> None:
+    def load_wave(self, wave: list[Request]) -> None:
         inputs: list[Opened] = []
         for request in wave:
-            inputs += (
-                self.open(request) if isinstance(request, Input) else self.read_header(request[0].member(request[1]))
-            )
+            if isinstance(request, Input):
+                inputs += self.open(request)
+            else:
+                inputs += self.read_header(request if isinstance(request, Source) else request[0].member(request[1]))
         size = sum(len(item[0].data) for item in inputs if isinstance(item, tuple))
         batches = in_batches(self.register(inputs))
         self.link.workers.pipeline(batches, lambda: LoadStages(self), worthwhile=size >= SMALLEST_THREADED)
@@ -118,7 +124,7 @@ class Loader:
     def open(self, file: Input) -> list[Opened]:
         source = self.link.files.open(file.path)
         kind = identify.identify(source.data)
-        if kind not in LIBRARY_KINDS and not (file.lazy and kind == identify.OBJECT):
+        if kind not in LIBRARY_KINDS and not (file.lazy and kind in (identify.OBJECT, identify.BITCODE)):
             return self.read_header(source)
         with source:
             library = LIBRARY_KINDS.get(kind, Library)(self.link, source, len(self.libraries))
@@ -135,6 +141,8 @@ class Loader:
         if kind == identify.RESOURCES:
             self.link.resource_files.append(source)
             return []
+        if kind == identify.BITCODE:
+            source = self.add_bitcode(source)
         with source:
             if kind == identify.SHORT_IMPORT:
                 entry = read_short_import(source.data)
@@ -143,6 +151,15 @@ class Loader:
             coff = CoffObject(self.link.arena, source.data)
         self.link.use_machine(coff.machine, source)
         return [(source, coff)]
+
+    def add_bitcode(self, source: Source) -> Source:
+        from ferrule.ir.lto.bitcode_file import BitcodeFile
+        from ferrule.linkers.pe.stand_in import stand_in_for
+
+        file = BitcodeFile(source)
+        stand_in = stand_in_for(file)
+        self.bitcode[stand_in] = file
+        return stand_in
 
     def register(self, inputs: list[Opened]) -> list[Registered]:
         """Give the objects and imports their sections, because that table cannot grow while threads fill it."""

@@ -79,6 +79,13 @@ class Options:
         self.section_alignment = PAGE_SIZE
         self.file_alignment = 512
 
+        # Link-time optimisation
+        self.lto_library: str | None = None
+        self.lto_level = 2
+        self.lto_jobs: int | None = None
+        self.lto_cache: str | None = None
+        self.llvm_flags: list[str] = []
+
         # Headers
         self.dll = False
         self.image_base: int | None = None

@@ -52,6 +52,16 @@ def objects_that_name(link: Link, symbols: list[int]) -> dict[int, list[InputObj
     return objects
 
 
+def flags_of_named(link: Link, objects: list[InputObject]) -> Column8:
+    """Return, by symbol, whether any of the objects defines or uses it."""
+    flags = Column8(link.arena, len(link.symbols))
+    file: InputObject
+    for file in objects:
+        for index in range(file.symbol_ids.size):
+            flags.set(file.symbol_ids.get(index), 1)
+    return flags
+
+
 def flags_for(link: Link, symbols: list[int]) -> Column8:
     flags = Column8(link.arena, len(link.symbols))
     for symbol in symbols:

@@ -21,6 +21,7 @@ UNDEFINED = 0
 LAZY = 1  # an archive's member would define it: `file` is the archive's number and `value` the member's offset
 COMMON = 2  # `value` is its size
 DEFINED = 3
+OPTIMISED_AWAY = 4  # only bitcode named it, and the generated code does not
 
 IS_REQUESTED = 0x01  # a member that defines it is being loaded
 IS_COMDAT = 0x02  # its definition names a COMDAT section

@@ -1,0 +1,1 @@
+"""Link-time optimisation, for a linker of any object format."""

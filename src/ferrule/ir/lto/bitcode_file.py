@@ -1,0 +1,106 @@
+"""What a linker needs to know of a bitcode file, from the symbol table that the compiler stores beside the IR.
+
+Unlike the IR, the table has each name as the object file will spell it, the symbols of inline assembly, and the
+flags for the linker. It is made of 32-bit words. A string is an offset and a size in the file's string table, and a
+list is an offset and a count in the symbol table itself.
+
+    header    version  producer  modules[]  comdats[]  symbols[]  extras[]  triple  source  COFF flags  libraries[]
+    module    first symbol  end of its symbols  first extra
+    comdat    name  kind of selection
+    symbol    name  name in the IR  comdat, or -1  flags
+    extra     size and alignment of a common block  default of a weak symbol  section
+"""
+
+from __future__ import annotations
+
+import struct
+
+from ferrule.core.arena import Arena
+from ferrule.core.errors import FerruleError
+from ferrule.core.inputs import Source
+from ferrule.formats.bitcode.container import find_modules
+from ferrule.formats.bitcode.cursor import Cursor
+from ferrule.formats.bitcode.records import Records
+from ferrule.ir.load import Reading
+from ferrule.ir.lto.blocks import has_thin_summary, read_tables
+
+HEADER = struct.Struct("<I" + "8s" * 9)
+PAIR = struct.Struct("<II")
+MODULE = struct.Struct("<II4x")
+COMDAT = struct.Struct("<8sI")
+SYMBOL = struct.Struct("<8s8siI")
+EXTRA = struct.Struct("<II16x")
+OLDEST_VERSION = 3
+SELECT_NO_DUPLICATES = 3
+
+FB_HAS_UNCOMMON = 1 << 2
+FB_UNDEFINED = 1 << 3
+FB_WEAK = 1 << 4
+FB_COMMON = 1 << 5
+FB_INDIRECT = 1 << 6
+FB_USED = 1 << 7
+FB_GLOBAL = 1 << 10
+FB_FORMAT_SPECIFIC = 1 << 11
+
+
+class BitcodeSymbol:
+    def __init__(self, name: bytes, ir_name: bytes, flags: int, module: int) -> None:
+        self.name = name
+        self.ir_name = ir_name  # empty for a symbol of inline assembly
+        self.module = module  # its number within the file
+        self.is_defined = not flags & FB_UNDEFINED
+        self.is_weak = bool(flags & FB_WEAK)
+        self.is_common = bool(flags & FB_COMMON)
+        self.is_alias = bool(flags & FB_INDIRECT)
+        self.is_used = bool(flags & FB_USED) or not ir_name  # in a way that the optimiser cannot see
+        self.comdat = b""  # only one of which several copies may meet
+        self.common_size = self.common_alignment = 0
+
+
+class BitcodeFile:
+    """`symbols` has only the global ones."""
+
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        arena = Arena()
+        with Reading(source):
+            modules = find_modules(source, Cursor(arena), Records(arena))
+            self.is_split = len(modules) > 1  # for control flow integrity or devirtualisation
+            self.is_thin = not self.is_split and has_thin_summary(modules[0])
+            self.table, self.strings = read_tables(modules[-1])
+            if int.from_bytes(self.table[:4], "little") < OLDEST_VERSION:
+                raise FerruleError(
+                    "the bitcode has no symbol table; it needs a target, a data layout and LLVM 13 or later"
+                )
+            try:
+                self.read_table(len(modules))
+            except (struct.error, StopIteration, ValueError) as error:
+                raise FerruleError("the bitcode's symbol table is damaged") from error
+
+    def read_table(self, module_count: int) -> None:
+        _, producer, modules, comdats, symbols, extras, triple, _, flags, _ = HEADER.unpack_from(self.table)
+        self.producer, self.triple, self.coff_flags = map(self.string, (producer, triple, flags))
+        groups = [
+            b"" if selection == SELECT_NO_DUPLICATES else self.string(name)
+            for name, selection in COMDAT.iter_unpack(self.rows(comdats, COMDAT))
+        ]
+        rows = list(SYMBOL.iter_unpack(self.rows(symbols, SYMBOL)))
+        extra_rows = EXTRA.iter_unpack(self.rows(extras, EXTRA))
+        self.symbols: list[BitcodeSymbol] = []
+        ranges = MODULE.iter_unpack(self.rows(modules, MODULE))
+        for module, (first, end) in zip(range(module_count), ranges, strict=True):
+            for name, ir_name, comdat, bits in rows[first:end]:
+                extra = next(extra_rows) if bits & FB_HAS_UNCOMMON else (0, 0)
+                if bits & FB_GLOBAL and not bits & FB_FORMAT_SPECIFIC:
+                    symbol = BitcodeSymbol(self.string(name), self.string(ir_name), bits, module)
+                    symbol.comdat = groups[comdat] if comdat >= 0 else b""
+                    symbol.common_size, symbol.common_alignment = extra
+                    self.symbols.append(symbol)
+
+    def string(self, field: bytes) -> bytes:
+        offset, size = PAIR.unpack(field)
+        return self.strings[offset : offset + size]
+
+    def rows(self, field: bytes, row: struct.Struct) -> bytes:
+        offset, count = PAIR.unpack(field)
+        return self.table[offset : offset + count * row.size]
