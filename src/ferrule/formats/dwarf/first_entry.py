@@ -1,0 +1,158 @@
+"""The first entry of `.debug_info`, which names the source file. A Mach-O debug map needs no more of DWARF than that.
+
+    unit header    length, version, and then (to version 4) abbreviations' offset, address size
+                   or (version 5) unit type, address size, abbreviations' offset
+    entry          the number of its abbreviation, and a value for each attribute that this lists
+    abbreviation   number, tag, whether it has children, and pairs of attribute and form, ended by zeros
+
+Specification: DWARF versions 2 to 5, section 7.5, https://dwarfstd.org/
+"""
+
+import cython
+from cython.cimports.libc.stdint import int64_t
+
+from ferrule.core.numbers import MAX_U32
+from ferrule.core.span import Span, c_string, part, u32
+from ferrule.formats.macho.leb128 import Stream
+
+DW_AT_NAME = 0x03
+DW_AT_COMP_DIR = 0x1B
+
+DW_FORM_ADDR = 0x01
+DW_FORM_DATA2 = 0x05
+DW_FORM_DATA4 = 0x06
+DW_FORM_DATA8 = 0x07
+DW_FORM_STRING = 0x08
+DW_FORM_DATA1 = 0x0B
+DW_FORM_FLAG = 0x0C
+DW_FORM_SDATA = 0x0D
+DW_FORM_STRP = 0x0E
+DW_FORM_UDATA = 0x0F
+DW_FORM_SEC_OFFSET = 0x17
+DW_FORM_FLAG_PRESENT = 0x19
+DW_FORM_STRX = 0x1A
+DW_FORM_ADDRX = 0x1B
+DW_FORM_LINE_STRP = 0x1F
+DW_FORM_IMPLICIT_CONST = 0x21
+DW_FORM_RNGLISTX = 0x23
+DW_FORM_STRX1 = 0x25
+DW_FORM_STRX4 = 0x28
+DW_FORM_ADDRX1 = 0x29
+DW_FORM_ADDRX4 = 0x2C
+
+DW_UT_COMPILE = 1
+DW_UT_SKELETON = 4
+UNIT_VERSION = 4
+STRING_OFFSETS_HEADER_SIZE = 8
+
+
+@cython.final
+@cython.cclass
+class FirstEntry:
+    """Set the sections, and `read` finds the name and the folder."""
+
+    info: Span
+    abbreviations: Span
+    strings: Span
+    string_offsets: Span
+    line_strings: Span
+    name: Span
+    folder: Span
+    values: Stream
+    forms: Stream
+    address_size: int64_t
+
+    def __init__(self) -> None:
+        self.values = Stream()
+        self.forms = Stream()
+
+    @cython.cfunc
+    @cython.nogil
+    def read(self) -> None:
+        self.name = self.folder = part(self.info, 0, 0)
+        if not self.read_unit_header() or not self.find_abbreviation(self.values.uleb()):
+            return
+        while True:
+            attribute, form = self.forms.uleb(), self.forms.uleb()
+            start = self.values.at
+            value = self.read_value(form)
+            if value < 0:
+                return
+            if attribute == DW_AT_NAME:
+                self.read_text(form, value, start, cython.address(self.name))
+            elif attribute == DW_AT_COMP_DIR:
+                self.read_text(form, value, start, cython.address(self.folder))
+
+    @cython.cfunc
+    @cython.nogil
+    def read_unit_header(self) -> cython.bint:
+        if u32(self.info, 0) == MAX_U32:  # 64-bit DWARF, which Apple's tools do not read
+            return False
+        self.values.start(self.info, UNIT_VERSION)
+        if self.values.fixed(2) < 5:
+            self.forms.start(self.abbreviations, self.values.fixed(4))
+            self.address_size = self.values.byte()
+            return True
+        unit_type = self.values.byte()
+        self.address_size = self.values.byte()
+        self.forms.start(self.abbreviations, self.values.fixed(4))
+        if unit_type == DW_UT_SKELETON:
+            self.values.fixed(8)
+        return unit_type in (DW_UT_COMPILE, DW_UT_SKELETON)
+
+    @cython.cfunc
+    @cython.nogil
+    def find_abbreviation(self, wanted: int64_t) -> cython.bint:
+        while self.forms.at < self.abbreviations.size:
+            number = self.forms.uleb()
+            if number == 0:
+                break
+            self.forms.uleb()
+            self.forms.byte()
+            if number == wanted:
+                return True
+            while self.forms.uleb():
+                if self.forms.uleb() == DW_FORM_IMPLICIT_CONST:
+                    self.forms.uleb()
+            self.forms.uleb()
+        return False
+
+    @cython.cfunc
+    @cython.nogil
+    def read_value(self, form: int64_t) -> int64_t:
+        """Return the low bits of a value, or -1 at the end of the list and for a form that no compiler uses here."""
+        if form in (DW_FORM_UDATA, DW_FORM_SDATA, DW_FORM_STRX, DW_FORM_ADDRX, DW_FORM_RNGLISTX):
+            return self.values.uleb() & MAX_U32
+        if form == DW_FORM_IMPLICIT_CONST:
+            return self.forms.uleb() & MAX_U32
+        if form == DW_FORM_STRING:
+            return self.values.text().size
+        size = self.size_of(form)
+        return self.values.fixed(size) & MAX_U32 if size >= 0 else -1
+
+    @cython.cfunc
+    @cython.nogil
+    def size_of(self, form: int64_t) -> int64_t:
+        if form in (DW_FORM_STRP, DW_FORM_LINE_STRP, DW_FORM_DATA4, DW_FORM_SEC_OFFSET):
+            return 4
+        if DW_FORM_STRX1 <= form <= DW_FORM_ADDRX4:
+            return (form - DW_FORM_STRX1) % 4 + 1
+        if form in (DW_FORM_DATA1, DW_FORM_FLAG):
+            return 1
+        if form in (DW_FORM_DATA2, DW_FORM_DATA8):
+            return 2 if form == DW_FORM_DATA2 else 8
+        if form == DW_FORM_ADDR:
+            return self.address_size
+        return 0 if form == DW_FORM_FLAG_PRESENT else -1
+
+    @cython.cfunc
+    @cython.nogil
+    def read_text(self, form: int64_t, value: int64_t, start: int64_t, text: cython.pointer[Span]) -> None:
+        if form == DW_FORM_STRING:
+            text[0] = c_string(self.info, start)
+        elif form == DW_FORM_STRP:
+            text[0] = c_string(self.strings, value)
+        elif form == DW_FORM_LINE_STRP:
+            text[0] = c_string(self.line_strings, value)
+        elif form == DW_FORM_STRX or DW_FORM_STRX1 <= form <= DW_FORM_STRX4:
+            text[0] = c_string(self.strings, u32(self.string_offsets, STRING_OFFSETS_HEADER_SIZE + 4 * value))

@@ -1,0 +1,1 @@
+"""Mach-O: objects, dylibs, text stubs, and the tables of a linked image."""
