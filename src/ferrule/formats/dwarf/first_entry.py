@@ -78,10 +78,12 @@ class FirstEntry:
             value = self.read_value(form)
             if value < 0:
                 return
+            if form == DW_FORM_STRX or DW_FORM_STRX1 <= form <= DW_FORM_STRX4:
+                form, value = DW_FORM_STRP, u32(self.string_offsets, STRING_OFFSETS_HEADER_SIZE + 4 * value)
             if attribute == DW_AT_NAME:
-                self.read_text(form, value, start, cython.address(self.name))
+                self.name = self.text(form, start if form == DW_FORM_STRING else value)
             elif attribute == DW_AT_COMP_DIR:
-                self.read_text(form, value, start, cython.address(self.folder))
+                self.folder = self.text(form, start if form == DW_FORM_STRING else value)
 
     @cython.cfunc
     @cython.nogil
@@ -147,12 +149,7 @@ class FirstEntry:
 
     @cython.cfunc
     @cython.nogil
-    def read_text(self, form: int64_t, value: int64_t, start: int64_t, text: cython.pointer[Span]) -> None:
+    def text(self, form: int64_t, offset: int64_t) -> Span:
         if form == DW_FORM_STRING:
-            text[0] = c_string(self.info, start)
-        elif form == DW_FORM_STRP:
-            text[0] = c_string(self.strings, value)
-        elif form == DW_FORM_LINE_STRP:
-            text[0] = c_string(self.line_strings, value)
-        elif form == DW_FORM_STRX or DW_FORM_STRX1 <= form <= DW_FORM_STRX4:
-            text[0] = c_string(self.strings, u32(self.string_offsets, STRING_OFFSETS_HEADER_SIZE + 4 * value))
+            return c_string(self.info, offset)
+        return c_string(self.line_strings if form == DW_FORM_LINE_STRP else self.strings, offset)

@@ -98,6 +98,8 @@ class MachObject:
     indirect_symbols: Span
     data_in_code: Span
     hints: Span
+    table: Span
+    contents: Span
     word_size: int64_t
     section_header_size: int64_t
     symbol_size: int64_t
@@ -142,26 +144,31 @@ class MachObject:
             require(command, count_at + 8, size, b"a segment has more sections than fit in its command")
             self.section_headers = part(command, count_at + 8, size)
         elif kind == LC_SYMTAB:
-            self.read_table(command, COMMAND_BODY, self.symbol_size, cython.address(self.symbols))
-            self.read_table(command, SYMTAB_STRINGS, 1, cython.address(self.strings))
+            self.read_table(command, COMMAND_BODY, self.symbol_size)
+            self.symbols = self.table
+            self.read_table(command, SYMTAB_STRINGS, 1)
+            self.strings = self.table
             self.symbol_count = self.symbols.size // self.symbol_size
         elif kind == LC_DYSYMTAB:
-            self.read_table(command, DYSYMTAB_INDIRECT, 4, cython.address(self.indirect_symbols))
+            self.read_table(command, DYSYMTAB_INDIRECT, 4)
+            self.indirect_symbols = self.table
         elif kind == LC_DATA_IN_CODE:
-            self.read_table(command, COMMAND_BODY, 1, cython.address(self.data_in_code))
+            self.read_table(command, COMMAND_BODY, 1)
+            self.data_in_code = self.table
         elif kind == LC_LINKER_OPTIMIZATION_HINT:
-            self.read_table(command, COMMAND_BODY, 1, cython.address(self.hints))
+            self.read_table(command, COMMAND_BODY, 1)
+            self.hints = self.table
         elif kind == LC_LINKER_OPTION:
             self.has_linker_options = True
 
     @cython.cfunc
     @cython.nogil
-    def read_table(self, command: Span, at: int64_t, row_size: int64_t, table: cython.pointer[Span]) -> None:
-        """Follow a command's offset and count."""
+    def read_table(self, command: Span, at: int64_t, row_size: int64_t) -> None:
+        """Follow a command's offset and count, and set `table`."""
         offset, size = u32(command, at), u32(command, at + 4) * row_size
         if size and is_outside(offset, size, self.data.size):
             damaged(command, at, b"a table extends past the end of the file")
-        table[0] = part(self.data, offset, size)
+        self.table = part(self.data, offset, size)
 
     @cython.cfunc
     @cython.inline
@@ -209,8 +216,8 @@ class MachObject:
 
     @cython.cfunc
     @cython.nogil
-    def read_section(self, section: int64_t, contents: cython.pointer[Span], relocations: cython.pointer[Span]) -> None:
-        """A section of zeros has no contents."""
+    def read_section(self, section: int64_t) -> None:
+        """Set `contents`, which are empty for a section of zeros, and set `table` to its relocations."""
         header = self.section_header(section)
         offset = self.section_field(section, SECTION_OFFSET)
         size = 0 if is_zero_fill(self.section_field(section, SECTION_FLAGS)) else self.section_size(section)
@@ -218,8 +225,8 @@ class MachObject:
             damaged(header, 0, b"a section extends past the end of the file")
         if self.section_field(section, SECTION_ALIGN) > LARGEST_ALIGN:
             damaged(header, 0, b"a section's alignment is too large")
-        contents[0] = part(self.data, offset, size)
-        self.read_table(header, SECTION_NAMES_SIZE + 2 * self.word_size + SECTION_RELOFF, RELOCATION_SIZE, relocations)
+        self.contents = part(self.data, offset, size)
+        self.read_table(header, SECTION_NAMES_SIZE + 2 * self.word_size + SECTION_RELOFF, RELOCATION_SIZE)
 
     @cython.cfunc
     @cython.inline

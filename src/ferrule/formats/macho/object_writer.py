@@ -1,0 +1,85 @@
+"""Writing a small Mach-O object. A linker can feed itself one, and so treat its own code like any other."""
+
+from __future__ import annotations
+
+import struct
+
+from ferrule.core.numbers import aligned
+from ferrule.formats.macho.commands import LoadCommands, SectionHeader, SegmentHeader
+from ferrule.formats.macho.constants import (
+    LC_SYMTAB,
+    MH_OBJECT,
+    MH_SUBSECTIONS_VIA_SYMBOLS,
+    N_EXT,
+    N_PEXT,
+    N_SECT,
+    N_UNDF,
+)
+from ferrule.formats.macho.object import R_EXTERN_SHIFT, R_LENGTH_SHIFT, R_PCREL_SHIFT, R_TYPE_SHIFT
+
+
+class NewSection(SectionHeader):
+    def __init__(self, segment: bytes, name: bytes, flags: int = 0, align: int = 0) -> None:
+        super().__init__(segment, name, flags, align)
+        self.data = bytearray()
+        self.relocations: list[bytes] = []
+
+
+class ObjectWriter:
+    """Every symbol is external, and those that it defines are private."""
+
+    def __init__(self, cpu: int, subtype: int, word_size: int) -> None:
+        self.cpu, self.subtype, self.word_size = cpu, subtype, word_size
+        self.sections: list[NewSection] = []
+        self.indexes: dict[bytes, int] = {}
+        self.definitions: dict[bytes, tuple[NewSection, int]] = {}
+
+    def add_section(self, segment: bytes, name: bytes, flags: int = 0, align: int = 0) -> NewSection:
+        self.sections.append(NewSection(segment, name, flags, align))
+        return self.sections[-1]
+
+    def define(self, name: bytes, section: NewSection, data: bytes) -> int:
+        """Add bytes under a name, and return their offset."""
+        self.indexes.setdefault(name, len(self.indexes))
+        self.definitions[name] = section, len(section.data)
+        section.data += data
+        return len(section.data) - len(data)
+
+    def relocate(
+        self, section: NewSection, offset: int, name: bytes, kind: int, size: int, *, is_relative: bool
+    ) -> None:
+        bits = self.indexes.setdefault(name, len(self.indexes)) | is_relative << R_PCREL_SHIFT | 1 << R_EXTERN_SHIFT
+        bits |= (size.bit_length() - 1) << R_LENGTH_SHIFT | kind << R_TYPE_SHIFT
+        section.relocations.append(struct.pack("<II", offset, bits))
+
+    def add_pointer(self, section: NewSection, offset: int, name: bytes) -> None:
+        self.relocate(section, offset, name, 0, self.word_size, is_relative=False)
+
+    def header(self, *symbol_table: int) -> bytes:
+        commands = LoadCommands(self.word_size)
+        commands.add_segment(SegmentHeader(b"", 0, 0), list(self.sections))
+        commands.add(LC_SYMTAB, *symbol_table)
+        return commands.with_header(self.cpu, self.subtype, MH_OBJECT, MH_SUBSECTIONS_VIA_SYMBOLS)
+
+    def to_bytes(self) -> bytes:
+        out = bytearray(self.header(0, 0, 0, 0))
+        address = 0
+        for section in self.sections:
+            section.address, section.size, section.offset = (
+                aligned(address, 1 << section.align),
+                len(section.data),
+                len(out),
+            )
+            address = section.address + section.size
+            section.relocations_offset, section.relocation_count = len(out) + section.size, len(section.relocations)
+            out += section.data + b"".join(reversed(section.relocations))
+        symbols_offset, names = len(out), bytearray(1)
+        for name in self.indexes:
+            details = (N_UNDF | N_EXT, 0, 0, 0)
+            if name in self.definitions:
+                section, offset = self.definitions[name]
+                details = (N_SECT | N_EXT | N_PEXT, self.sections.index(section) + 1, 0, section.address + offset)
+            out += struct.pack("<IBBHQ" if self.word_size == 8 else "<IBBHI", len(names), *details)
+            names += name + b"\0"
+        header = self.header(symbols_offset, len(self.indexes), len(out), len(names))
+        return header + out[len(header) :] + names

@@ -1,0 +1,1 @@
+"""The Mach-O linker. `link.py` lists its passes."""

@@ -1,0 +1,41 @@
+"""The stabs that name each object and its source file."""
+
+from __future__ import annotations
+
+import os
+
+from ferrule.core.columns import Column32
+from ferrule.core.inputs import Source
+from ferrule.formats.macho.constants import N_AST, N_OSO, N_SO
+from ferrule.linkers.macho.state import Link
+from ferrule.linkers.macho.symbol_table import SymbolTable
+
+
+def object_path(link: Link, source: Source, folder: str) -> bytes:
+    prefix = link.options.oso_prefix
+    path = os.path.join(folder, source.path)
+    if prefix == ".":
+        prefix = os.path.join(folder, "")
+    elif prefix:
+        prefix = os.path.expanduser(prefix)
+    return os.fsencode(path.removeprefix(prefix) + (f"({source.member})" if source.member else ""))
+
+
+def modification_time(link: Link, source: Source) -> int:
+    """Zero tells a debugger not to check, and keeps the output the same from one build to the next."""
+    return int(os.path.getmtime(source.path)) if link.options.records_times and not source.member else 0
+
+
+def add_debug_map(link: Link, table: SymbolTable) -> None:
+    files, folder = link.tables.files, os.getcwd()
+    for path in link.options.ast_paths:
+        table.stabs.extend([table.add_stab(N_AST, os.fsencode(path))])
+    openings = Column32(link.arena, 2 * len(link.objects))
+    for number, file in enumerate(link.objects):
+        if name := files.source_name[number]:
+            source = name if name.startswith(b"/") else os.path.join(files.source_folder[number], name)
+            path, time = object_path(link, file.source, folder), modification_time(link, file.source)
+            openings[2 * number] = table.add_stab(N_SO, source)
+            openings[2 * number + 1] = table.add_stab(N_OSO, path, link.architecture.subtype, 1, time)
+    if any(openings.view()):
+        table.add_debug_map(openings)

@@ -1,0 +1,258 @@
+"""Loading dylibs and what they re-export, and choosing the ones that the image names.
+
+A re-exported symbol is bound to the umbrella that the user linked, unless its own library is in a public place. Then
+that library is linked implicitly.
+"""
+
+from __future__ import annotations
+
+import os
+
+from ferrule.core.columns import Column64
+from ferrule.core.errors import FerruleError
+from ferrule.core.inputs import Source
+from ferrule.formats.macho.constants import (
+    BIND_SPECIAL_DYLIB_FLAT_LOOKUP,
+    BIND_SPECIAL_DYLIB_MAIN_EXECUTABLE,
+    CPU_SUBTYPE_ARM64E,
+    CPU_SUBTYPE_X86_64_ALL,
+    CPU_TYPE_ARM64,
+    CPU_TYPE_X86_64,
+    LC_LOAD_DYLIB,
+    LC_LOAD_WEAK_DYLIB,
+    MH_OBJECT,
+)
+from ferrule.formats.macho.dylib import Interface, read_dylib
+from ferrule.formats.macho.fat import is_fat, read_slices
+from ferrule.formats.macho.header import Header, is_macho
+from ferrule.formats.macho.platforms import SIMULATED, parse_version, platform_name, version_text
+from ferrule.linkers.macho.defaults import NAMES_BY_CPU
+from ferrule.linkers.macho.references import used_libraries
+from ferrule.linkers.macho.search import Search
+from ferrule.linkers.macho.state import Library, Link
+from ferrule.linkers.macho.stub_cache import read_cached_stub
+from ferrule.linkers.macho.tables import FLAT_LOOKUP, IMPORTED, STRONG_REFERENCE, WEAK_REFERENCE
+
+PUBLIC_FRAMEWORKS = "/System/Library/Frameworks/"
+# A simulator's programs use these of the host's libraries.
+HOST_LIBRARIES = tuple(f"/usr/lib/system/libsystem_{name}.dylib" for name in ("kernel", "platform", "pthread"))
+MOST_LIBRARIES = 253
+
+
+def is_public(install_name: str) -> bool:
+    folder, leaf = os.path.split(install_name)
+    return folder == "/usr/lib" or install_name.startswith(f"{PUBLIC_FRAMEWORKS}{leaf}.")
+
+
+def check_platform(link: Link, name: object, platforms: dict[int, int]) -> None:
+    options = link.options
+    if not platforms or not options.platform:
+        return
+    wanted = SIMULATED.get(options.platform, options.platform)
+    versions = [version for platform, version in platforms.items() if SIMULATED.get(platform, platform) == wanted]
+    if not versions:
+        has = "/".join(map(platform_name, platforms))
+        link.diagnostics.errors.append(f"{name} is for {has}, but the target is {platform_name(options.platform)}")
+    elif versions[0] > options.oldest_version:
+        own, target = version_text(versions[0]), version_text(options.oldest_version)
+        link.warn(f"{name} has version {own}, which is newer than the target's minimum of {target}")
+
+
+def is_for_target(link: Link, source: Source, header: Header) -> bool:
+    if (
+        header.cpu == CPU_TYPE_ARM64 == link.architecture.cpu
+        and header.subtype == CPU_SUBTYPE_ARM64E
+        and header.file_type == MH_OBJECT
+    ):
+        raise FerruleError(f"{source} is for arm64e, which is not supported")
+    if header.cpu != link.architecture.cpu:
+        own = NAMES_BY_CPU.get(header.cpu, f"CPU type {header.cpu:#x}")
+        message = f"{source} is for {own}, but the target is {link.architecture.name}"
+        if len(link.options.architectures) == 1 or own not in link.options.architectures:
+            link.diagnostics.report(message, tolerated=not link.options.architecture_errors_fatal)
+    return header.cpu == link.architecture.cpu
+
+
+def slice_of(link: Link, source: Source) -> Source | None:
+    """Return the part of a file that is for the target. That is all of one that is not universal."""
+    if not is_fat(source.data):
+        return source
+    with source:
+        slices = read_slices(source.data)
+    cpu, subtype = link.architecture.cpu, link.architecture.subtype
+    general = CPU_SUBTYPE_X86_64_ALL if cpu == CPU_TYPE_X86_64 else subtype
+    if (data := slices.get((cpu, subtype), slices.get((cpu, general)))) is None:
+        message = f"{source}: the universal file has no slice for {link.architecture.name}"
+        link.diagnostics.report(message, tolerated=not link.options.architecture_errors_fatal)
+        return None
+    return Source(data, source.path, source.member)
+
+
+def is_stub(data: memoryview) -> bool:
+    return bytes(data[:64]).removeprefix(b"\xef\xbb\xbf").lstrip().startswith((b"---", b"{"))
+
+
+class Dylibs:
+    def __init__(self, link: Link, search: Search) -> None:
+        self.link = link
+        self.search = search
+        self.by_path: dict[str, Library] = {}
+        self.heard: set[tuple[str, int]] = set()
+
+    def add(self, source: Source, modes: set[str]) -> None:
+        key = os.path.realpath(source.path)
+        if key not in self.by_path and (interfaces := self.read(source)):
+            self.by_path[key] = self.number(Library(source.path, interfaces[0]))
+            self.check_use(self.by_path[key], modes)
+            self.hear(self.by_path[key], self.by_path[key], interfaces[1:])
+        if key in self.by_path:
+            self.by_path[key].modes |= modes if "automatic" in modes else modes | {"explicit"}
+
+    def read(self, source: Source) -> list[Interface]:
+        link = self.link
+        with source:
+            if is_macho(source.data):
+                header = Header(source.data)
+                return [read_dylib(link.arena, source.data, header)] if is_for_target(link, source, header) else []
+            interfaces = read_cached_stub(source.data, link.architecture.name, link.options.platform)
+        if not interfaces[0].has_architecture:
+            raise FerruleError(f"{source} has nothing for {link.architecture.name}")
+        return interfaces
+
+    def number(self, library: Library) -> Library:
+        library.number = len(self.link.libraries)
+        self.link.libraries.append(library)
+        if self.link.options.traces_files:
+            self.link.notes.append(library.path)
+        return library
+
+    def check_use(self, library: Library, modes: set[str]) -> None:
+        options, interface = self.link.options, library.interface
+        if interface.install_name not in HOST_LIBRARIES:
+            check_platform(self.link, library.path, interface.platforms)
+        if options.extension_safe and not interface.is_extension_safe and "loader" not in modes:
+            self.link.warn(f"{library.path} is not safe for use in an application extension")
+        client = (
+            options.client_name
+            or os.path.basename(options.final_output).removeprefix("lib").partition(".")[0].partition("_")[0]
+        )
+        is_inside = interface.umbrella and interface.umbrella in (options.umbrella, client)
+        if interface.clients and not is_inside and not any(allowed.startswith(client) for allowed in interface.clients):
+            self.link.diagnostics.errors.append(
+                f"cannot link directly with {library.path}: {client} is not an allowed client"
+            )
+
+    def hear(self, library: Library, owner: Library, inlined: list[Interface]) -> None:
+        """`owner` is the library that the symbols will be bound to."""
+        interface = library.interface
+        if (interface.install_name, owner.number) in self.heard:
+            return
+        self.heard.add((interface.install_name, owner.number))
+        self.link.resolver.hear_exports(interface.exports, owner.number, self.obey_directives(library))
+        for name in interface.reexports:
+            self.add_reexport(name, library, owner, inlined)
+        for name in interface.dependencies if self.link.options.flat_namespace else ():
+            self.add_reexport(name, library, owner, inlined)
+
+    def add_reexport(self, name: str, user: Library, owner: Library, inlined: list[Interface]) -> None:
+        path = self.search.by_name(name) or self.search.dylib_at(self.search.under_roots(name))
+        interfaces = [] if path else [each for each in inlined if each.install_name == name]
+        if not path and not interfaces:
+            path = self.search.by_install_name(name, user, user.interface.rpaths + owner.interface.rpaths)
+        if path and (source := slice_of(self.link, self.link.open(path))):
+            if os.path.realpath(path) in self.by_path and is_public(name) and self.link.options.implicit_dylibs:
+                return
+            interfaces = self.read(source)
+        if not interfaces:
+            self.link.diagnostics.errors.append(f"{user.path}: cannot find {name}, which it needs or re-exports")
+            return
+        library = Library(path or user.path, interfaces[0])
+        if self.link.options.implicit_dylibs and is_public(library.interface.install_name):
+            known = (
+                each for each in self.link.libraries if each.interface.install_name == library.interface.install_name
+            )
+            owner = library = next(known, None) or self.number(library)
+            if path:
+                self.by_path.setdefault(os.path.realpath(path), library)
+        self.hear(library, owner, interfaces[1:] or inlined)
+
+    def obey_directives(self, library: Library) -> set[bytes]:
+        """Apply the `$ld$` symbols, by which an SDK describes older systems. Return the names that they hide."""
+        hidden = set()
+        for directive in library.interface.directives():
+            action, _, details = directive.partition("$")
+            condition, _, argument = details.partition("$")
+            try:
+                if action == "previous":
+                    self.obey_previous(library, *details.removesuffix("$").split("$", 5))
+                elif action == "hide" and not condition.startswith("os"):
+                    hidden.add(os.fsencode(details))
+                elif (
+                    action in ("hide", "install_name")
+                    and parse_version(condition.removeprefix("os")) == self.link.options.oldest_version
+                ):
+                    if action == "hide":
+                        hidden.add(os.fsencode(argument))
+                    else:
+                        library.interface.install_name = argument
+            except (ValueError, TypeError):
+                self.link.warn(f"{library.path}: the malformed symbol $ld${directive} is ignored")
+        return hidden
+
+    def obey_previous(
+        self, library: Library, name: str, version: str, platform: str, start: str, end: str, symbol: str = ""
+    ) -> None:
+        options = self.link.options
+        if int(platform) != options.platform or not parse_version(start) <= options.oldest_version < parse_version(end):
+            return
+        own = library.interface
+        versions = (parse_version(version),) * 2 if version else (own.current_version, own.compatibility_version)
+        previous = Interface() if symbol else own
+        previous.install_name, (previous.current_version, previous.compatibility_version) = name, versions
+        if symbol:
+            holder = self.number(Library(library.path, previous))
+            self.link.resolver.hear_exports(b"\0" + os.fsencode(symbol) + b"\0", holder.number, set())
+
+
+def mark_sub_libraries(link: Link) -> None:
+    for name in link.options.sub_libraries:
+        matches = [
+            each for each in link.libraries if os.path.basename(each.path) in (name, f"{name}.dylib", f"{name}.tbd")
+        ]
+        if not matches:
+            link.diagnostics.errors.append(f"-sub_library or -sub_umbrella {name} matches no dylib that is linked")
+        for library in matches:
+            library.modes.add("reexport")
+
+
+def choose_libraries(link: Link) -> Column64:
+    """Decide which libraries get a load command, and return each one's ordinal."""
+    ordinals = Column64(link.arena, len(link.libraries))
+    strengths = used_libraries(link.symbols, len(link.libraries))
+    chosen: dict[str, tuple[Library, int]] = {}
+    count = 0
+    for library, strength in zip(link.libraries, strengths, strict=True):
+        modes, name = library.modes, library.interface.install_name
+        is_optional = "explicit" not in modes or library.interface.is_dead_strippable or link.options.dead_strip_dylibs
+        if library.number == FLAT_LOOKUP or "loader" in modes:
+            ordinals[library.number] = BIND_SPECIAL_DYLIB_MAIN_EXECUTABLE if modes else BIND_SPECIAL_DYLIB_FLAT_LOOKUP
+        elif strength or not is_optional or modes & {"needed", "reexport"}:
+            if name not in chosen:
+                library.command = LC_LOAD_WEAK_DYLIB if "weak" in modes or strength == WEAK_REFERENCE else LC_LOAD_DYLIB
+                chosen[name] = library, count + 1
+                count += 2 if "reexport" in modes else 1
+            elif strength & STRONG_REFERENCE and "weak" not in chosen[name][0].modes:
+                chosen[name][0].command = LC_LOAD_DYLIB
+            ordinals[library.number] = (
+                BIND_SPECIAL_DYLIB_FLAT_LOOKUP if link.options.flat_namespace else chosen[name][1]
+            )
+    if count > MOST_LIBRARIES:
+        raise FerruleError(f"the image needs {count} dylibs, but its symbol table can name only {MOST_LIBRARIES}")
+    return ordinals
+
+
+def weaken_imports(link: Link) -> None:
+    if weak := {library.number for library in link.libraries if "weak" in library.modes}:
+        for symbol in link.symbols.select(IMPORTED, STRONG_REFERENCE):
+            if link.symbols.file[symbol] in weak:
+                link.symbols.flags[symbol] = link.symbols.flags[symbol] & ~STRONG_REFERENCE | WEAK_REFERENCE

@@ -1,0 +1,129 @@
+"""The Mach-O linker, as its list of passes."""
+
+from __future__ import annotations
+
+import os
+
+from ferrule.core.errors import Diagnostics, FormatError
+from ferrule.core.inputs import InputFiles
+from ferrule.core.numbers import aligned
+from ferrule.core.outputs import OutputFile, Outputs
+from ferrule.core.timing import Timings
+from ferrule.formats.macho.constants import MH_OBJECT
+from ferrule.formats.macho.fat import SLICE_ALIGN, fat_header
+from ferrule.formats.macho.header import fields
+from ferrule.formats.macho.object import CPUTYPE, HEADER_SIZE_32
+from ferrule.linkers.macho import complete, optimise
+from ferrule.linkers.macho.defaults import check_options, find_architecture, for_architecture
+from ferrule.linkers.macho.hints import Hints
+from ferrule.linkers.macho.image import Image
+from ferrule.linkers.macho.layout import Layout
+from ferrule.linkers.macho.options import Options
+from ferrule.linkers.macho.relocations import RelocationError
+from ferrule.linkers.macho.state import Link
+from ferrule.linkers.macho.synthesis import Synthesis
+
+
+class LinkResult:
+    """Holding on to this holds the links' memory, which a process that is about to exit need not free."""
+
+    def __init__(self, links: list[Link], timings: Timings) -> None:
+        self.seconds = timings.seconds
+        self.total_seconds = timings.elapsed()
+        self.notes = [note for each in links for note in each.notes]
+        self.memory = links
+
+
+def link(options: Options, diagnostics: Diagnostics) -> LinkResult:
+    """Write the outputs, or raise FerruleError and change no file. Warnings collect in `diagnostics`."""
+    check_options(options)
+    timings, files = Timings(), InputFiles()
+    architectures = [find_architecture(name) for name in dict.fromkeys(options.architectures)]
+    links = [Link(for_architecture(options, each, diagnostics), each, diagnostics, files) for each in architectures]
+    with Outputs() as outputs:
+        file = outputs.create(options.output, executable=options.file_type != MH_OBJECT)
+        try:
+            maps = link_slices(links, file, timings)
+        finally:
+            files.check_unchanged()
+        if options.map_file:
+            outputs.write(options.map_file, os.fsencode(maps))
+        if options.dependency_info:
+            from ferrule.linkers.macho.reports import dependency_info
+
+            outputs.write(options.dependency_info, dependency_info(links))
+        settle_warnings(options, diagnostics)
+        timings.run(outputs.commit)
+    return LinkResult(links, timings)
+
+
+def link_slices(links: list[Link], file: OutputFile, timings: Timings) -> str:
+    """Link for each processor, and return the text of the map file."""
+    slices, maps = [], ""
+    for each in links:
+        start = aligned(max(file.size, 1), 1 << SLICE_ALIGN) if len(links) > 1 else 0
+        try:
+            maps += run_passes(each, file, start, timings)
+        except (RelocationError, FormatError) as error:
+            from ferrule.linkers.macho.messages import explain_damage, explain_relocation
+
+            raise (
+                explain_damage(each, error) if isinstance(error, FormatError) else explain_relocation(each, error)
+            ) from error
+        cpu, subtype = fields(memoryview(os.pread(file.descriptor, HEADER_SIZE_32, start)), CPUTYPE, 2)
+        slices.append((cpu, subtype, start, file.size - start))
+    if len(links) > 1:
+        file.write_at(0, fat_header(slices))
+    return maps
+
+
+def run_passes(link: Link, file: OutputFile, start: int, timings: Timings) -> str:
+    run = timings.run
+
+    loader = run(complete.load_inputs, link)
+    run(complete.add_linker_symbols, link, loader)
+    # The set of objects is final.
+    run(complete.allocate_commons, link)
+    run(complete.define_aliases, link)
+    run(complete.choose_exports, link)
+    undefined = run(complete.settle_undefined, link)
+    # Every symbol has its definition.
+
+    unwinding = run(optimise.read_unwinding, link)
+    run(optimise.strip_dead_atoms, link, unwinding)
+    run(optimise.merge_and_fold, link, unwinding)
+    indirections = run(optimise.scan_references, link, unwinding)
+    run(optimise.check_symbols, link, undefined)
+    # The set of input atoms is final.
+
+    layout = Layout(link)
+    run(layout.gather_inputs)
+    made = Synthesis(link, layout, indirections, unwinding)
+    run(made.add_sections)
+    run(made.plan_unwinding)
+    image = Image(link, made, file, start)
+    run(image.reserve_header)
+    run(made.settle_addresses)
+    # Addresses are final.
+
+    hints = Hints(link.tables)
+    if link.options.applies_hints and link.architecture.has_hints:
+        run(hints.read_hints)
+    fixups = run(image.encode_fixups)
+    run(made.fill_sections)
+    run(image.write_sections, fixups, hints)
+    run(image.write_tables)
+    run(image.sign)
+    if not link.options.map_file:
+        return ""
+    from ferrule.linkers.macho.reports import MapFile
+
+    return run(MapFile(made).text)
+
+
+def settle_warnings(options: Options, diagnostics: Diagnostics) -> None:
+    if options.fatal_warnings and not options.hides_warnings:
+        diagnostics.errors += diagnostics.warnings
+    if options.fatal_warnings or options.hides_warnings:
+        diagnostics.warnings.clear()
+    diagnostics.checkpoint()

@@ -1,0 +1,133 @@
+"""The map file, and the list of dependencies that Xcode reads."""
+
+from __future__ import annotations
+
+import os
+
+from ferrule import __version__
+from ferrule.core.names import printable
+from ferrule.linkers.macho.state import Link
+from ferrule.linkers.macho.synthesis import Synthesis
+from ferrule.linkers.macho.tables import DEFINED, FOLDED, IMPORTED, LIVE, ROLE_STRINGS, UNLISTED
+
+DEPENDENCY_VERSION = b"\x00"
+DEPENDENCY_INPUT = b"\x10"
+DEPENDENCY_NOT_FOUND = b"\x11"
+DEPENDENCY_OUTPUT = b"\x40"
+ESCAPES = {code: f"\\{code:03o}" for code in (*range(32), *range(127, 256))} | {
+    9: "\\t",
+    10: "\\n",
+    34: '\\"',
+    92: "\\\\",
+}
+
+
+def dependency_info(links: list[Link]) -> bytes:
+    options = links[0].options
+    groups = (
+        (DEPENDENCY_VERSION, [f"ferrule {__version__}"]),
+        (DEPENDENCY_INPUT, sorted({*options.text_inputs, *(path for link in links for path in link.opened)})),
+        (DEPENDENCY_NOT_FOUND, sorted({path for link in links for path in link.not_found})),
+        (DEPENDENCY_OUTPUT, [options.output]),
+    )
+    return b"".join(kind + os.fsencode(path) + b"\0" for kind, paths in groups for path in paths)
+
+
+class MapFile:
+    def __init__(self, made: Synthesis) -> None:
+        self.link, self.made = made.link, made
+        used = [library for library in self.link.libraries if library.command]
+        self.file_names = ["linker synthesized", *(str(self.link.objects[each]) for each in self.link.order.to_list())]
+        self.object_numbers = {number: position for position, number in enumerate(self.link.order.to_list(), 1)}
+        self.library_numbers = {library.number: position for position, library in enumerate(used, len(self.file_names))}
+        self.file_names += [library.path for library in used]
+
+    def text(self) -> str:
+        link = self.link
+        lines = [f"# Path: {link.options.output}", f"# Arch: {link.architecture.name}", "# Object files:"]
+        lines += [f"[{number:3}] {name}" for number, name in enumerate(self.file_names)]
+        lines += ["# Sections:", "# Address\tSize    \tSegment\tSection"]
+        for each in self.made.layout.sections:
+            lines.append(f"0x{each.address:08X}\t0x{each.size:08X}\t{printable(each.segment)}\t{printable(each.name)}")
+        rows = [*self.symbol_rows(), *self.string_rows(), *self.own_rows()]
+        lines += ["# Symbols:", "# Address\tSize    \tFile  Name"]
+        for address, size, file, name in sorted((row for row in rows if row[0] >= 0), key=lambda row: row[0]):
+            lines.append(f"0x{address:08X}\t0x{size:08X}\t[{file:3}] {name}")
+        if link.options.dead_strip:
+            lines += ["# Dead Stripped Symbols:", "#        \tSize    \tFile  Name"]
+            lines += [f"<<dead>>\t0x{size:08X}\t[{file:3}] {name}" for address, size, file, name in rows if address < 0]
+        return "\n".join([*lines, ""])
+
+    def file_of(self, symbol: int) -> int:
+        numbers = self.library_numbers if self.link.symbols.kind[symbol] == IMPORTED else self.object_numbers
+        return numbers.get(self.link.symbols.file[symbol], 0)
+
+    def symbol_rows(self) -> list[tuple[int, int, int, str]]:
+        """A row is an address, or -1 if it was stripped, a size, a file and a name."""
+        link, symbols = self.link, self.link.symbols
+        rows = []
+        for symbol in symbols.select(DEFINED):
+            atom, flags = symbols.atom[symbol], symbols.flags[symbol]
+            is_label = flags & UNLISTED and not symbols.length[symbol]
+            if (
+                atom
+                and atom != link.header_atom
+                and not is_label
+                and link.tables.sections.role[link.atoms.section[atom]] != ROLE_STRINGS
+            ):
+                address = symbols.address[symbol] if link.atoms.flags[atom] & LIVE else -1
+                rows.append(
+                    (
+                        address,
+                        0 if flags & FOLDED else symbols.length[symbol],
+                        self.file_of(symbol),
+                        printable(symbols.name[symbol]),
+                    )
+                )
+        return rows
+
+    def string_rows(self) -> list[tuple[int, int, int, str]]:
+        link, sections = self.link, self.link.tables.sections
+        rows = []
+        for section in link.sections_with(ROLE_STRINGS):
+            for atom in range(sections.first_atom[section], sections.end_atom[section]):
+                if not link.atoms.leader[atom]:
+                    address = link.atoms.address[atom] if link.atoms.flags[atom] & LIVE else -1
+                    text = link.tables.bytes_of(atom)[:-1].decode("latin-1").translate(ESCAPES)
+                    rows.append(
+                        (
+                            address,
+                            link.atoms.length[atom],
+                            self.object_numbers[sections.file[section]],
+                            f"literal string: {text}",
+                        )
+                    )
+        return rows
+
+    def own_rows(self) -> list[tuple[int, int, int, str]]:
+        link, made, word_size = self.link, self.made.indirections, self.link.architecture.word_size
+        rows = [
+            (link.atoms.address[atom], link.atoms.length[atom], 0, name)
+            for atom, name in (
+                (self.made.lazy.helper_atom, "helper helper"),
+                (self.made.unwind_atom, "compact unwind info"),
+            )
+            if link.atoms.length[atom]
+        ]
+        for atom, served, size, prefix in (
+            (made.stubs_atom, made.stubs, made.stub_size, ""),
+            (made.lazy_pointers_atom, made.stubs, word_size, ""),
+            (made.got_atom, made.got, word_size, "non-lazy-pointer-to-local: "),
+            (made.thread_pointers_atom, made.thread_pointers, word_size, "non-lazy-pointer-to-local: "),
+        ):
+            for position, symbol in enumerate(served.to_list() if link.atoms.length[atom] else ()):
+                file = 0 if prefix else self.file_of(symbol)
+                rows.append(
+                    (
+                        link.atoms.address[atom] + position * size,
+                        size,
+                        file,
+                        prefix + printable(link.symbols.name[symbol]),
+                    )
+                )
+        return rows
