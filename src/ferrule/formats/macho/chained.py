@@ -131,6 +131,6 @@ def chained_fixups_table(starts: list[bytes], imports: ChainedImports) -> Buffer
     imports_offset = out.size
     imports.write(out)
     names_offset = out.append(imports.names.span())
-    header = (0, TABLE_HEADER_SIZE, imports_offset, names_offset, imports.ordinals.size, imports.format, 0, 0)
+    header = [0, TABLE_HEADER_SIZE, imports_offset, names_offset, imports.ordinals.size, imports.format, 0, 0]
     out.view()[:TABLE_HEADER_SIZE] = struct.pack("<8I", *header)
     return out

@@ -47,7 +47,7 @@ def load_inputs(link: Link) -> Loader:
         if WILDCARDS.isdisjoint(name):
             loader.require(os.fsencode(name), "an exported symbol")
     for target in [name for name, _ in options.aliases] + [name for _, name, _ in link.resolver.aliases]:
-        loader.require(target, "the target of an alias")
+        loader.require(target)
     mark_sub_libraries(link)
     link.diagnostics.checkpoint()
     return loader
@@ -77,6 +77,13 @@ def add_linker_symbols(link: Link, loader: Loader) -> None:
             link.tables.fill(link.late_atoms[-1], link.open(path).data)
 
 
+def merge_objc_categories(link: Link, loader: Loader) -> None:
+    if link.options.merges_categories:
+        from ferrule.linkers.macho.categories import CategoryMerger
+
+        CategoryMerger(link).merge(loader)
+
+
 def allocate_commons(link: Link) -> None:
     symbols = link.symbols
     for symbol in symbols.select(COMMON):
@@ -91,7 +98,6 @@ def define_aliases(link: Link) -> None:
     given = [(symbols.named(new), old, EXTERNAL) for old, new in link.options.aliases]
     for number, (symbol, name, flags) in enumerate(given + link.resolver.aliases):
         target = symbols.find(name)
-        link.required.pop(target, None) if link.required.get(target) == "the target of an alias" else None
         if symbols.kind[target] != DEFINED:
             link.diagnostics.errors.append(
                 f"cannot make {link.display(symbol)} an alias of {printable(name)}, which no object defines"

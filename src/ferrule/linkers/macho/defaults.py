@@ -147,7 +147,8 @@ def for_architecture(given: Options, architecture: Architecture, diagnostics: Di
         options.encryptable = options.platform in ENCRYPTABLE
     options.final_output = options.final_output or options.output
     options.install_name = options.final_output if options.install_name is None else options.install_name
-    options.section_names = standard_renames(data_const=options.data_const) | options.section_names
+    if options.file_type != MH_OBJECT:
+        options.section_names = standard_renames(data_const=options.data_const) | options.section_names
     settle_page_zero(options, architecture, diagnostics)
     if options.warns_of_duplicate_rpaths:
         repeated = {path for path in options.rpaths if options.rpaths.count(path) > 1}

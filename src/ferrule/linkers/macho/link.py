@@ -63,7 +63,9 @@ def link_slices(links: list[Link], file: OutputFile, timings: Timings) -> str:
     for each in links:
         start = aligned(max(file.size, 1), 1 << SLICE_ALIGN) if len(links) > 1 else 0
         try:
-            maps += run_passes(each, file, start, timings)
+            maps += (run_merging_passes if each.options.file_type == MH_OBJECT else run_passes)(
+                each, file, start, timings
+            )
         except (RelocationError, FormatError) as error:
             from ferrule.linkers.macho.messages import explain_damage, explain_relocation
 
@@ -82,6 +84,7 @@ def run_passes(link: Link, file: OutputFile, start: int, timings: Timings) -> st
 
     loader = run(complete.load_inputs, link)
     run(complete.add_linker_symbols, link, loader)
+    run(complete.merge_objc_categories, link, loader)
     # The set of objects is final.
     run(complete.allocate_commons, link)
     run(complete.define_aliases, link)
@@ -119,6 +122,18 @@ def run_passes(link: Link, file: OutputFile, start: int, timings: Timings) -> st
     from ferrule.linkers.macho.reports import MapFile
 
     return run(MapFile(made).text)
+
+
+def run_merging_passes(link: Link, file: OutputFile, start: int, timings: Timings) -> str:
+    """The passes of `-r`."""
+    from ferrule.linkers.macho.relocatable import merge_objects
+
+    timings.run(complete.load_inputs, link)
+    timings.run(complete.define_aliases, link)
+    timings.run(complete.choose_exports, link)
+    timings.run(optimise.check_symbols, link, [])
+    timings.run(merge_objects, link, file, start)
+    return ""
 
 
 def settle_warnings(options: Options, diagnostics: Diagnostics) -> None:
