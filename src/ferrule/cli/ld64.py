@@ -61,8 +61,11 @@ def run(arguments: list[str], reporter: Reporter) -> LinkResult | None:
         if not options.inputs:
             return None
     reporter.error_limit = options.error_limit
-    result = link(options, reporter.diagnostics)
-    sys.stdout.buffer.write(os.fsencode("".join(f"{note}\n" for note in result.notes)))
+    notes: list[str] = []
+    try:
+        result = link(options, reporter.diagnostics, notes)
+    finally:
+        sys.stdout.buffer.write(os.fsencode("".join(f"{note}\n" for note in notes)))
     if options.prints_times:
         print_times(result.seconds, result.total_seconds)
     return result

@@ -1,6 +1,6 @@
 """Branch islands: relays for the branches that cannot reach their targets.
 
-Code is cut into stretches that are well within a branch's reach, and each stretch is followed by an island. A branch that
+Code is cut into stretches that are well within a branch's reach, and each is followed by an island. A branch that
 falls short goes to a relay on its own stretch's island, which can jump anywhere. Relays move the code after them, so a
 linker places and checks again until no branch falls short. Relays are only ever added, so that ends.
 """

@@ -78,7 +78,7 @@ def from_json(library: Document) -> Document:
 
 def targets_of(entry: Document, document: Document) -> set[tuple[str, int]]:
     if "archs" not in document:
-        pairs = (target.partition("-") for target in entry.get("targets", document["targets"]))
+        pairs = (target.partition("-") for target in entry.get("targets") or document["targets"])
         return {(name, find_platform(platform.strip("<>"))) for name, _, platform in pairs}
     is_zippered = document["platform"] == "zippered"
     platforms = {PLATFORM_MACOS, PLATFORM_MACCATALYST} if is_zippered else {find_platform(document["platform"])}

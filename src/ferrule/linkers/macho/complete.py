@@ -143,7 +143,7 @@ def choose_exports(link: Link) -> None:
                 symbols.flags[symbol] = flags & ~PRIVATE_EXTERN
             elif flags & (PRIVATE_EXTERN | UNLISTED) == PRIVATE_EXTERN:
                 link.warn(
-                    f"cannot export the hidden symbol {link.display(symbol)}\n>>> defined in {link.objects[symbols.file[symbol]]}"
+                    f"{link.objects[symbols.file[symbol]]}: cannot export the hidden symbol {link.display(symbol)}"
                 )
     elif options.unexported:
         for symbol in matching(link, options.unexported, symbols.select(DEFINED, EXTERNAL)):

@@ -28,12 +28,11 @@ def modification_time(link: Link, source: Source) -> int:
 
 def add_debug_map(link: Link, table: SymbolTable) -> None:
     files, folder = link.tables.files, os.getcwd()
-    for path in link.options.ast_paths:
-        table.stabs.extend([table.add_stab(N_AST, os.fsencode(path))])
+    table.stabs.extend([table.add_stab(N_AST, os.fsencode(module)) for module in link.options.ast_paths])
     openings = Column32(link.arena, 2 * len(link.objects))
     for number, file in enumerate(link.objects):
         if name := files.source_name[number]:
-            source = name if name.startswith(b"/") else os.path.join(files.source_folder[number], name)
+            source = name if name.startswith(b"/") else files.source_folder[number].rstrip(b"/") + b"/" + name
             path, time = object_path(link, file.source, folder), modification_time(link, file.source)
             openings[2 * number] = table.add_stab(N_SO, source)
             openings[2 * number + 1] = table.add_stab(N_OSO, path, link.architecture.subtype, 1, time)

@@ -120,7 +120,7 @@ class Dylibs:
         return interfaces
 
     def number(self, library: Library) -> Library:
-        library.number = len(self.link.libraries)
+        library.number, library.position = len(self.link.libraries), len(self.link.order)
         self.link.libraries.append(library)
         if self.link.options.traces_files:
             self.link.notes.append(library.path)
@@ -206,7 +206,8 @@ class Dylibs:
         if int(platform) != options.platform or not parse_version(start) <= options.oldest_version < parse_version(end):
             return
         own = library.interface
-        versions = (parse_version(version),) * 2 if version else (own.current_version, own.compatibility_version)
+        compatibility = parse_version(version) if version else own.compatibility_version
+        versions = compatibility if version and symbol else own.current_version, compatibility
         previous = Interface() if symbol else own
         previous.install_name, (previous.current_version, previous.compatibility_version) = name, versions
         if symbol:

@@ -75,7 +75,7 @@ TOGGLES = {
     "records_times": ("", "-reproducible"),
     "keeps_folded_stabs": ("--keep-icf-stabs", ""),
     "keeps_private_externs": ("-keep_private_externs", ""),
-    "lists_locals": ("", "-x"),
+    "sorts_by_calls": ("--call-graph-profile-sort", "--no-call-graph-profile-sort"),
     "warns_of_duplicate_rpaths": ("--warn-duplicate-rpath", "--no-warn-duplicate-rpath"),
     "traces_files": ("-t", ""),
     "explains_loads": ("-why_load", ""),
@@ -101,6 +101,7 @@ TEXTS = {
     "-order_file": "order_file",
     "-profile_order": "profile_order",
     "-map": "map_file",
+    "--reproduce": "reproduce",
     "-dependency_info": "dependency_info",
 }
 LISTS = {
@@ -165,13 +166,13 @@ JOINED = ("-weak-l", "-needed-l", "-reexport-l", "-hidden-l", "-l", "-L", "-F", 
 HARMLESS = {
     **dict.fromkeys(("-dynamic", "-arch_multiple", "-save-temps", "-no_dtrace_dof", "-debug_variant"), 0),
     **dict.fromkeys(("-no_objc_relative_method_lists", "-no-deduplicate-symbol-strings", "--no-color-diagnostics"), 0),
-    **dict.fromkeys(("--no-call-graph-profile-sort", "--print-dylib-search", "-no_warn_duplicate_libraries"), 0),
+    **dict.fromkeys(("--print-dylib-search", "-no_warn_duplicate_libraries"), 0),
     **dict.fromkeys(("--warn-dylib-install-name", "--no-warn-dylib-install-name", "-single_module"), 0),
     **dict.fromkeys(("--warn-thin-archive-missing-members", "--no-warn-thin-archive-missing-members"), 0),
     **dict.fromkeys(("-ld_classic", "-ld_new", "-no_warn_inits", "-no_compact_linkedit", "--color-diagnostics"), 0),
     **dict.fromkeys(("-mllvm", "-mcpu", "-lto_library", "-object_path_lto", "-cache_path_lto", "-O"), 1),
     **dict.fromkeys(("-prune_interval_lto", "-prune_after_lto", "-max_relative_cache_size_lto"), 1),
-    **dict.fromkeys(("-objc_abi_version", "-multiply_defined", "--slop_scale"), 1),
+    **dict.fromkeys(("-objc_abi_version", "-multiply_defined", "--time-trace-granularity"), 1),
 }
 HARMLESS_PREFIXES = ("--lto-", "--thinlto-", "-plugin-opt=")
 LONGEST_NAME = 16
@@ -212,6 +213,8 @@ class FlagReader:
             "-compatibility_version": (1, lambda text: setattr(options, "compatibility_version", parse_version(text))),
             "-sdk_version": (1, lambda text: setattr(options, "sdk_version", parse_version(text))),
             "--threads": (1, lambda text: setattr(options, "threads", number(text, 10, 1))),
+            "--slop_scale": (1, lambda text: number(text, 10)),
+            "-x": (0, lambda: vars(options).update(lists_locals=False, kept_locals=None, stripped_locals=[])),
             "--read-workers": (1, lambda text: number(text, 10)),
             "--error-limit": (1, lambda text: setattr(options, "error_limit", number(text, 10))),
             "-no_exported_symbols": (0, lambda: self.extend("exported", [])),
@@ -228,6 +231,7 @@ class FlagReader:
         }
 
     def read(self, arguments: list[str]) -> None:
+        self.options.command_line += arguments
         pending = arguments[::-1]
         while pending:
             argument = pending.pop()
@@ -242,6 +246,9 @@ class FlagReader:
     def read_flag(self, argument: str, pending: list[str]) -> None:
         flag, has_value, value = argument.partition("=") if argument.startswith("--") else (argument, "", "")
         flag = SYNONYMS.get(flag, flag)
+        if flag == "--time-trace":
+            self.options.time_trace = value
+            return
         if flag == "--color-diagnostics" and has_value:
             if value not in ("auto", "always", "never"):
                 raise FerruleError(f"{flag}: expected auto, always or never, but got '{value}'")
@@ -285,6 +292,7 @@ class FlagReader:
         return path
 
     def extend(self, option: str, values: list[str]) -> None:
+        self.options.lists_locals |= option.endswith("_locals")
         setattr(self.options, option, (getattr(self.options, option) or []) + values)
 
     def choose(self, option: str, choices: tuple[str, ...], text: str) -> None:

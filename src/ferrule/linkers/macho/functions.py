@@ -97,7 +97,7 @@ class Unwinder:
     @cython.nogil
     def personality_number(self, symbol: int64_t) -> int64_t:
         for position in range(self.personalities.size):
-            if self.is_same(self.personalities.get(position), symbol):
+            if self.personalities.get(position) == symbol:
                 return position + 1
         self.personalities.append(symbol)
         if self.personalities.size > MOST_PERSONALITIES:
@@ -108,14 +108,6 @@ class Unwinder:
     def refuse_personalities(self) -> None:
         names = ", ".join([printable(self.tables.symbols.name[each]) for each in self.personalities.to_list()])
         raise FerruleError(f"compact unwind holds at most {MOST_PERSONALITIES} personality routines: {names}")
-
-    @cython.cfunc
-    @cython.nogil
-    def is_same(self, left: int64_t, right: int64_t) -> cython.bint:
-        atom = self.tables.symbols.atom.get(left)
-        if atom == 0 or atom != self.tables.symbols.atom.get(right):
-            return left == right
-        return self.tables.symbols.value.get(left) == self.tables.symbols.value.get(right)
 
     def encode(self, base: int64_t, eh_frame: int64_t) -> Buffer:
         with cython.nogil:

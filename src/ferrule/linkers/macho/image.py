@@ -62,6 +62,7 @@ from ferrule.linkers.macho.placement import cut_into_runs
 from ferrule.linkers.macho.state import Link
 from ferrule.linkers.macho.symbol_table import SymbolTable
 from ferrule.linkers.macho.synthesis import Synthesis
+from ferrule.linkers.macho.tables import OVERRIDES_WEAK, WEAK_DEFINITION
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -94,8 +95,8 @@ class Image:
 
     def reserve_header(self) -> None:
         options = self.link.options
-        paths = 1 + len(options.rpaths) + sum(bool(library.command) for library in self.link.libraries)
-        paths -= options.file_type != MH_DYLIB
+        paths = sum(1 + ("reexport" in library.modes) for library in self.link.libraries if library.command)
+        paths += options.file_type == MH_DYLIB
         padding = max(options.header_padding, paths * LONGEST_PATH * options.pads_for_install_names)
         alignment = self.link.architecture.page_size if options.encryptable else 1
         self.layout.header_size = aligned(len(self.header(bytes(UUID_SIZE))) + padding, alignment)
@@ -235,8 +236,8 @@ class Image:
             MH_DEAD_STRIPPABLE_DYLIB: is_dylib and options.dead_strippable,
             MH_APP_EXTENSION_SAFE: is_dylib and options.extension_safe,
             MH_PIE: options.file_type == MH_EXECUTE and options.pie,
-            MH_WEAK_DEFINES: self.symbol_table.has_weak_exports,
-            MH_BINDS_TO_WEAK: self.binds_to_weak,
+            MH_WEAK_DEFINES: self.symbol_table.export_flags & (WEAK_DEFINITION | OVERRIDES_WEAK),
+            MH_BINDS_TO_WEAK: self.binds_to_weak or self.symbol_table.export_flags & WEAK_DEFINITION,
             MH_HAS_TLV_DESCRIPTORS: any(
                 each.flags & SECTION_TYPE == S_THREAD_LOCAL_VARIABLES for each in self.layout.sections
             ),
@@ -247,7 +248,7 @@ class Image:
         extents, table, options = self.extents, self.symbol_table, self.link.options
         if options.chained_fixups:
             commands.add(LC_DYLD_CHAINED_FIXUPS, *extents["chained"])
-            commands.add(LC_DYLD_EXPORTS_TRIE, *extents["exports"])
+            commands.add(LC_DYLD_EXPORTS_TRIE, *(extents["exports"] if extents["exports"][1] else (0, 0)))
         else:
             parts = [extents[name] for name in ("rebase", "bind", "weak", "lazy", "exports")]
             commands.add(LC_DYLD_INFO_ONLY, *(value if part[1] else 0 for part in parts for value in part))

@@ -36,7 +36,15 @@ from ferrule.linkers.macho.placement import (
     strictest_alignment,
 )
 from ferrule.linkers.macho.state import Link
-from ferrule.linkers.macho.tables import LAST_COPIED_ROLE, LIVE, ROLE_EH_FRAME, ROLE_PLAIN, ROLE_STRINGS, ROLE_WORDS
+from ferrule.linkers.macho.tables import (
+    LAST_COPIED_ROLE,
+    LIVE,
+    ROLE_CALL_GRAPH,
+    ROLE_EH_FRAME,
+    ROLE_PLAIN,
+    ROLE_STRINGS,
+    ROLE_WORDS,
+)
 
 LAST = 1 << 30
 OWN_SECTIONS = LAST - 1024  # where the linker's own sections go, unless they have a rank
@@ -136,7 +144,7 @@ class Layout:
         return self.by_name[name]
 
     def section_for(self, group: int) -> OutputSection:
-        _, name, flags, role = details = self.link.resolver.groups[group]
+        *_, flags, role = details = self.link.resolver.groups[group]
         flags = {ROLE_WORDS: S_REGULAR, ROLE_STRINGS: S_CSTRING_LITERALS}.get(role, flags)
         section = self.section(output_name(self.link.options, *details), flags & ~(S_ATTR_EXT_RELOC | S_ATTR_LOC_RELOC))
         if takes_no_file_space(section.flags) and not takes_no_file_space(flags):
@@ -173,7 +181,11 @@ class Layout:
         gather_atoms(link.tables, link.order, lists)
         self.add_atoms(link.late_atoms)
         priorities = None
-        if link.options.order_file or link.options.profile_order:
+        if (
+            link.options.order_file
+            or link.options.profile_order
+            or any(group[3] == ROLE_CALL_GRAPH for group in groups)
+        ):
             from ferrule.linkers.macho.ordering import find_priorities
 
             priorities = find_priorities(link)

@@ -30,16 +30,24 @@ class LinkResult:
     def __init__(self, links: list[Link], timings: Timings) -> None:
         self.seconds = timings.seconds
         self.total_seconds = timings.elapsed()
-        self.notes = [note for each in links for note in each.notes]
         self.memory = links
 
 
-def link(options: Options, diagnostics: Diagnostics) -> LinkResult:
-    """Write the outputs, or raise FerruleError and change no file. Warnings collect in `diagnostics`."""
+def link(options: Options, diagnostics: Diagnostics, notes: list[str]) -> LinkResult:
+    """Write the outputs, or raise FerruleError and change no file.
+
+    Warnings collect in `diagnostics`, and what -t, -why_load and -why_live have to say in `notes`.
+    """
     check_options(options)
     timings, files = Timings(), InputFiles()
-    architectures = [find_architecture(name) for name in dict.fromkeys(options.architectures)]
-    links = [Link(for_architecture(options, each, diagnostics), each, diagnostics, files) for each in architectures]
+    architectures = [find_architecture(name) for name in reversed(dict.fromkeys(reversed(options.architectures)))]
+    links = [Link(options, each, diagnostics, files, notes) for each in architectures]
+    if len(links) > 1:
+        from ferrule.linkers.macho.slices import links_with_code
+
+        links = links_with_code(links)
+    for each in links:
+        each.options = for_architecture(options, each.architecture, diagnostics)
     with Outputs() as outputs:
         file = outputs.create(options.output, executable=options.file_type != MH_OBJECT)
         try:
@@ -48,10 +56,10 @@ def link(options: Options, diagnostics: Diagnostics) -> LinkResult:
             files.check_unchanged()
         if options.map_file:
             outputs.write(options.map_file, os.fsencode(maps))
-        if options.dependency_info:
-            from ferrule.linkers.macho.reports import dependency_info
+        if options.dependency_info or options.reproduce or options.time_trace is not None:
+            from ferrule.linkers.macho.reports import write_reports
 
-            outputs.write(options.dependency_info, dependency_info(links))
+            write_reports(links, outputs, timings.seconds)
         settle_warnings(options, diagnostics)
         timings.run(outputs.commit)
     return LinkResult(links, timings)
@@ -137,6 +145,7 @@ def run_merging_passes(link: Link, file: OutputFile, start: int, timings: Timing
 
 
 def settle_warnings(options: Options, diagnostics: Diagnostics) -> None:
+    diagnostics.warnings[:] = dict.fromkeys(diagnostics.warnings)
     if options.fatal_warnings and not options.hides_warnings:
         diagnostics.errors += diagnostics.warnings
     if options.fatal_warnings or options.hides_warnings:

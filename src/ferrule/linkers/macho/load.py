@@ -10,6 +10,7 @@ import os
 
 from ferrule.core.errors import FerruleError, FormatError
 from ferrule.core.inputs import Source
+from ferrule.core.names import printable
 from ferrule.core.threads import SMALLEST_THREADED
 from ferrule.formats.archive.index import SymbolIndex
 from ferrule.formats.archive.reader import Archive, is_archive, thin_member_path
@@ -207,7 +208,7 @@ class Loader:
 
     def load_wanted(self) -> Load:
         resolver = self.link.resolver
-        reason = self.link.display(resolver.wanted) if self.link.options.explains_loads else ""
+        reason = printable(self.link.symbols.name[resolver.wanted]) if self.link.options.explains_loads else ""
         return self.load_member(self.archives[resolver.wanted_archive], resolver.wanted_member, reason)
 
     def load_member(self, files: LazyFiles, key: int, reason: str) -> Load:

@@ -1,7 +1,7 @@
 """The loops of `-r`: copying objects' sections, relocations and symbols into one object.
 
-Each input section moves whole, so what is relative within it stays right. A weak definition that lost keeps its bytes under
-a private label, for a later `-dead_strip` to drop.
+Each input section moves whole, so what is relative within it stays right. A weak definition that lost keeps its
+bytes under a private label, for a later `-dead_strip` to drop.
 """
 
 import cython
@@ -283,7 +283,10 @@ class Merger:
         cie = self.tables.atoms.start.get(fde) + CIE_POINTER - u32(contents, CIE_POINTER)
         self.record.read(rest(self.sections.data.get(section), cie), contents)
         self.cursor.enter_section(section)
-        for at, size in ((int(FDE_FUNCTION), self.record.pointer_size), (self.record.lsda_field, self.record.lsda_size)):
+        for at, size in (
+            (int(FDE_FUNCTION), self.record.pointer_size),
+            (self.record.lsda_field, self.record.lsda_size),
+        ):
             distance = 0 if size == 0 else word(contents, at, 8) if size == 8 else sign_extend(u32(contents, at), 32)
             if distance:
                 move = self.move_at(self.cursor.object_address(fde) + at + distance) - self.moves.get(section)

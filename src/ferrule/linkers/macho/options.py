@@ -1,4 +1,4 @@
-"""What a link is asked to do. `flags` fills this in from a command line, and `defaults` settles what is left as None."""
+"""What a link is asked to do. `flags` fills this in, and `defaults` settles what is left as None."""
 
 from __future__ import annotations
 
@@ -77,6 +77,9 @@ class Options:
     separates_strings = False
     merges_categories = False
     applies_hints = True
+    sorts_by_calls = True
+    time_trace: str | None = None
+    reproduce = ""
     function_starts = True
     data_in_code = True
     uuid = True
@@ -117,3 +120,4 @@ class Options:
         self.section_alignments: dict[SectionName, int] = {}
         self.protections: dict[bytes, tuple[int, int]] = {}
         self.text_inputs: list[str] = []
+        self.command_line: list[str] = []

@@ -5,6 +5,8 @@ from __future__ import annotations
 import os
 
 from ferrule.core.columns import Column32
+from ferrule.core.numbers import MAX_U32
+from ferrule.linkers.macho.call_graph import order_by_calls
 from ferrule.linkers.macho.flags import lines_of
 from ferrule.linkers.macho.placement import root_name, symbols_named
 from ferrule.linkers.macho.state import Link
@@ -40,11 +42,13 @@ def find_priorities(link: Link) -> Column32:
         wanted += [(root_name(b"_" + name), "") for name in hot_functions(options.profile_order)]
     ranks: dict[bytes, dict[str, int]] = {}
     for position, (name, file) in enumerate(wanted):
-        ranks.setdefault(name, {}).setdefault(file, len(wanted) - position)
+        ranks.setdefault(name, {}).setdefault(file, MAX_U32 - position)
     by_number = list(ranks.values())
     priorities = Column32(link.arena, len(link.atoms.section))
     for number, symbol in symbols_named(link.tables, list(ranks)):
         source, atom = link.objects[link.symbols.file[symbol]].source, link.symbols.atom[symbol]
         file = os.path.basename(source.path) + (f"({os.path.basename(source.member)})" if source.member else "")
         priorities[atom] = max(priorities[atom], by_number[number].get("", 0), by_number[number].get(file, 0))
+    for position, atom in enumerate(order_by_calls(link, priorities) if options.sorts_by_calls else (), len(wanted)):
+        priorities[atom] = MAX_U32 - position
     return priorities

@@ -9,6 +9,10 @@ import os
 
 import xxhash
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
 from ferrule.core.outputs import OutputFile
 from ferrule.formats.macho.signature import SIGNED_PAGE_SIZE, page_count
 
@@ -22,12 +26,11 @@ class PageWriter:
         self.file = file
         self.start = start
         self.hashes: dict[int, bytes] = {}
+        self.hash: Callable[[bytes | memoryview], bytes] = xxhash.xxh3_128_digest
         if signs:
             from hashlib import sha256
 
             self.hash = lambda page: sha256(page).digest()
-        else:
-            self.hash = xxhash.xxh3_128_digest
 
     def grow(self, size: int) -> None:
         self.file.grow(self.start + size)

@@ -172,10 +172,26 @@ class Indirections:
         return self.symbols.address.get(symbol) + cursor.addend | is_thumb
 
     def add_personalities(self, frames: Frames) -> None:
+        """Names of one routine share a slot, and the frames then use one of those names."""
+        known: Column32 = Column32(self.tables.arena)
         with cython.nogil:
             for row in range(frames.atom.size):
                 if frames.personality.get(row) and self.tables.atoms.has(frames.atom.get(row), LIVE):
+                    frames.personality.set(row, self.first_name(frames.personality.get(row), known))
                     self.add_slot(frames.personality.get(row))
+
+    @cython.cfunc
+    @cython.nogil
+    def first_name(self, symbol: int64_t, known: Column32) -> int64_t:
+        atom, value = self.symbols.atom.get(symbol), self.symbols.value.get(symbol)
+        for position in range(known.size):
+            other = known.get(position)
+            if other == symbol or (
+                atom and atom == self.symbols.atom.get(other) and value == self.symbols.value.get(other)
+            ):
+                return other
+        known.append(symbol)
+        return symbol
 
     def locate(self, symbol: int64_t) -> int:
         """Return where a call to a symbol goes."""

@@ -6,6 +6,7 @@ import os
 
 from ferrule import __version__
 from ferrule.core.names import printable
+from ferrule.core.outputs import Outputs
 from ferrule.linkers.macho.state import Link
 from ferrule.linkers.macho.synthesis import Synthesis
 from ferrule.linkers.macho.tables import DEFINED, FOLDED, IMPORTED, LIVE, ROLE_STRINGS, UNLISTED
@@ -22,6 +23,16 @@ ESCAPES = {code: f"\\{code:03o}" for code in (*range(32), *range(127, 256))} | {
 }
 
 
+def write_reports(links: list[Link], outputs: Outputs, seconds: dict[str, float]) -> None:
+    options = links[0].options
+    if options.dependency_info:
+        outputs.write(options.dependency_info, dependency_info(links))
+    if options.reproduce:
+        outputs.write(options.reproduce, reproduction(links))
+    if options.time_trace is not None:
+        outputs.write(options.time_trace or f"{options.output}.time-trace", time_trace(seconds))
+
+
 def dependency_info(links: list[Link]) -> bytes:
     options = links[0].options
     groups = (
@@ -33,14 +44,54 @@ def dependency_info(links: list[Link]) -> bytes:
     return b"".join(kind + os.fsencode(path) + b"\0" for kind, paths in groups for path in paths)
 
 
+def time_trace(seconds: dict[str, float]) -> bytes:
+    """The passes one after another, in the format of Chrome's trace viewer."""
+    import json
+
+    events, start = [], 0
+    for name, taken in seconds.items():
+        events.append({"pid": 1, "tid": 1, "ph": "X", "ts": start, "dur": round(taken * 1e6), "name": name})
+        start += round(taken * 1e6)
+    return json.dumps({"traceEvents": events}).encode()
+
+
+def reproduction(links: list[Link]) -> bytes:
+    """A tar file of every input, under its absolute path, with a `response.txt` that links them from there."""
+    import io
+    import shlex
+    import tarfile
+
+    options = links[0].options
+    root = os.path.splitext(os.path.basename(options.reproduce))[0]
+    paths = {os.path.abspath(path) for link in links for path in link.opened + options.text_inputs}
+    folders = {*options.system_roots, *options.library_paths, *options.framework_paths}
+    words = []
+    for previous, argument in zip(["", *options.command_line], options.command_line, strict=False):
+        flag = argument[:2] if argument[:2] in ("-L", "-F") and argument[2:] else ""
+        value = argument.removeprefix(flag)
+        if previous == "-o":
+            words.append(os.path.basename(argument))
+        elif "--reproduce" not in (previous, argument.partition("=")[0]):
+            is_path = value in folders or os.path.abspath(value) in paths
+            words.append(flag + os.path.abspath(value).lstrip("/") if is_path else argument)
+    response, out = tarfile.TarInfo(f"{root}/response.txt"), io.BytesIO()
+    text = os.fsencode("".join(f"{shlex.quote(each)}\n" for each in words))
+    response.size = len(text)
+    with tarfile.open(fileobj=out, mode="w", dereference=True) as archive:
+        archive.addfile(response, io.BytesIO(text))
+        for path in sorted(paths):
+            archive.add(path, root + path)
+    return out.getvalue()
+
+
 class MapFile:
     def __init__(self, made: Synthesis) -> None:
         self.link, self.made = made.link, made
-        used = [library for library in self.link.libraries if library.command]
-        self.file_names = ["linker synthesized", *(str(self.link.objects[each]) for each in self.link.order.to_list())]
-        self.object_numbers = {number: position for position, number in enumerate(self.link.order.to_list(), 1)}
-        self.library_numbers = {library.number: position for position, library in enumerate(used, len(self.file_names))}
-        self.file_names += [library.path for library in used]
+        link = self.link
+        files = [(at, True, number, str(link.objects[number])) for at, number in enumerate(link.order.to_list())]
+        files += [(each.position, False, each.number, each.path) for each in link.libraries if each.command]
+        self.numbers = {file[1:3]: number for number, file in enumerate(sorted(files), 1)}  # by (is object, own number)
+        self.file_names = ["linker synthesized", *(file[-1] for file in sorted(files))]
 
     def text(self) -> str:
         link = self.link
@@ -59,8 +110,7 @@ class MapFile:
         return "\n".join([*lines, ""])
 
     def file_of(self, symbol: int) -> int:
-        numbers = self.library_numbers if self.link.symbols.kind[symbol] == IMPORTED else self.object_numbers
-        return numbers.get(self.link.symbols.file[symbol], 0)
+        return self.numbers.get((self.link.symbols.kind[symbol] != IMPORTED, self.link.symbols.file[symbol]), 0)
 
     def symbol_rows(self) -> list[tuple[int, int, int, str]]:
         """A row is an address, or -1 if it was stripped, a size, a file and a name."""
@@ -98,7 +148,7 @@ class MapFile:
                         (
                             address,
                             link.atoms.length[atom],
-                            self.object_numbers[sections.file[section]],
+                            self.numbers[True, sections.file[section]],
                             f"literal string: {text}",
                         )
                     )

@@ -138,8 +138,8 @@ class Resolver:
     def hear_claims(self, scanner: Scanner, file: int64_t, start: int64_t) -> int:
         """Return FINISHED, or where to start again after loading the wanted member."""
         with cython.nogil:
-            stop = self.hear_from(scanner.claims, scanner.reader.strings, file, start)
-        return stop
+            start = self.hear_from(scanner.claims, scanner.reader.strings, file, start)
+        return start  # noqa: RET504 (returning needs the GIL)
 
     @cython.cfunc
     @cython.nogil

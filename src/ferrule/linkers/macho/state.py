@@ -34,12 +34,18 @@ class Library:
         self.interface = interface
         self.modes: set[str] = set()  # those of `Input`, and explicit
         self.number = 0
+        self.position = 0  # how many objects came before it
         self.command = 0  # the load command that names it, if the image has one
 
 
 class Link:
     def __init__(
-        self, options: Options, architecture: Architecture, diagnostics: Diagnostics, files: InputFiles
+        self,
+        options: Options,
+        architecture: Architecture,
+        diagnostics: Diagnostics,
+        files: InputFiles,
+        notes: list[str],
     ) -> None:
         self.options = options
         self.architecture = architecture
@@ -62,7 +68,7 @@ class Link:
         self.opened: list[str] = []
         self.not_found: set[str] = set()
         self.missing_auto_links: list[str] = []
-        self.notes: list[str] = []  # what -t, -why_load and -why_live have to say
+        self.notes = notes
         self.input_size = 0
 
     @property

@@ -45,7 +45,6 @@ from ferrule.linkers.macho.tables import (
     IMPORTED,
     IS_CODE,
     KEPT_FOR_DYLD,
-    OVERRIDES_WEAK,
     PRIVATE_EXTERN,
     THREAD_LOCAL,
     THUMB,
@@ -83,7 +82,7 @@ class SymbolTable:
     strings_size: int64_t
     lists_locals: cython.bint
     keeps_folded_stabs: cython.bint
-    has_weak_exports: cython.bint
+    export_flags: int64_t  # all that any export has
 
     def __init__(
         self, tables: Tables, ordinals: Column64, lists_locals: cython.bint, keeps_folded_stabs: cython.bint
@@ -269,5 +268,5 @@ class SymbolTable:
                         trie.add(self.symbols.name.get(symbol), bits, value - base)
                     else:
                         trie.add(self.symbols.name.get(symbol), bits | EXPORT_SYMBOL_FLAGS_KIND_ABSOLUTE, value)
-                    self.has_weak_exports = self.has_weak_exports or flags & (WEAK_DEFINITION | OVERRIDES_WEAK) != 0
+                    self.export_flags |= flags
         return trie.encode()
