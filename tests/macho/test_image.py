@@ -166,7 +166,7 @@ OBJC_RUNTIME = stub("/usr/lib/libobjc.dylib", "_objc_msgSend", "__objc_empty_cac
 @pytest.mark.parametrize("form", ["-objc_stubs_fast", "-objc_stubs_small"])
 def test_message_stubs_load_their_selectors(form):
     source = "@interface A\n- (int)size;\n@end\nint main(void) { return [(A *)1 size]; }"
-    main = build("main.m", source, "-Xclang", "-fobjc-dispatch-method=non-legacy", "-S")
+    main = build("main.m", source, "-S")
     assembly = Path(main).read_text().replace("_objc_msgSend\n", '"_objc_msgSend$size"\n')
     send = build("send.c", "int objc_msgSend(void *self, const char *selector) { return selector[2]; }")
     link(build("main.s", assembly), build("more.s", 'b "_objc_msgSend$other"'), send, form)

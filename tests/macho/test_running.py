@@ -158,4 +158,4 @@ def test_a_rust_program_matches_lld():
 
 def test_the_demo():
     out = run(ROOT / "examples/hello/run-macos", "demo").out
-    assert "x86_64 arm64" in out and "hello.c:4" in out
+    assert "x86_64 arm64" in out and "hello.c:5" in out

@@ -38,6 +38,8 @@ SYSTEM = stub(
     "dyld_stub_binder",
     "___gxx_personality_v0",
     "__Unwind_Resume",
+    "__ZSt9terminatev",
+    "___cxa_begin_catch",
 )
 
 
@@ -69,7 +71,8 @@ def link_like_lld(*arguments, arch="arm64"):
     link(*arguments, arch=arch, linker="ld64.lld")
     Path("out").rename("peer")
     link(*arguments, arch=arch)
-    assert differences("out", "peer") == []
+    # ld64.lld takes arm64_32's frame-based unwind encodings for DWARF ones, and drops them.
+    assert set(differences("out", "peer")) <= ({"unwinding"} if arch == "arm64_32" else set())
 
 
 def archive(name, *objects):

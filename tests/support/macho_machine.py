@@ -50,6 +50,9 @@ class Machine:
         family, mode, returns, self.argument, self.result, self.stack, self.link = PROCESSORS[arch]
         self.cpu = unicorn.Uc(family, mode)
         self.word = 4 if arch in ("armv7", "arm64_32") else 8
+        if arch == "armv7":
+            self.cpu.reg_write(arm_const.UC_ARM_REG_C1_C0_2, 0xF << 20)  # switch on the floating-point unit
+            self.cpu.reg_write(arm_const.UC_ARM_REG_FPEXC, 1 << 30)
         self.reports = []
         self.images = []
         self.cpu.mem_map(0, PAGE)
@@ -79,7 +82,7 @@ class Machine:
         cpu.reg_write(self.result, data + slide + self.read(argument + 2 * self.word))
 
     def load(self, path):
-        image = lief.MachO.parse(str(path)).take(0)
+        image = lief.parse(str(path))
         slide = SLIDE * (len(self.images) + 1)
         self.images.append((image, slide))
         self.images.sort(key=lambda each: each[0].imagebase + each[1])

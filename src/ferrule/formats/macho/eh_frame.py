@@ -22,7 +22,9 @@ DW_EH_PE_UDATA8 = 0x04
 DW_EH_PE_SDATA4 = 0x0B
 DW_EH_PE_SDATA8 = 0x0C
 DW_EH_PE_PCREL = 0x10
+DW_EH_PE_INDIRECT = 0x80
 DW_EH_PE_OMIT = 0xFF
+PERSONALITY_ENCODING = DW_EH_PE_INDIRECT | DW_EH_PE_PCREL | DW_EH_PE_SDATA4
 FORMAT_MASK = 0x0F
 RELATION_MASK = 0x70
 
@@ -69,6 +71,8 @@ class FrameRecord:
         for position in range(1, letters.size):
             letter = u8(letters, position)
             if letter == ord("P"):
+                if u8(cie, self.stream.at) != PERSONALITY_ENCODING:
+                    damaged(cie, self.stream.at, b"a CIE's personality routine is not reached through the GOT")
                 self.stream.fixed(self.encoded_size())
             elif letter == ord("L"):
                 self.lsda_size = self.encoded_size()

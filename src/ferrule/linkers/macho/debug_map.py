@@ -7,7 +7,7 @@ import os
 from ferrule.core.columns import Column32
 from ferrule.core.inputs import Source
 from ferrule.formats.macho.constants import N_AST, N_OSO, N_SO
-from ferrule.linkers.macho.state import Link
+from ferrule.linkers.macho.state import InputObject, Link
 from ferrule.linkers.macho.symbol_table import SymbolTable
 
 
@@ -21,9 +21,11 @@ def object_path(link: Link, source: Source, folder: str) -> bytes:
     return os.fsencode(path.removeprefix(prefix) + (f"({source.member})" if source.member else ""))
 
 
-def modification_time(link: Link, source: Source) -> int:
+def modification_time(link: Link, file: InputObject) -> int:
     """Zero tells a debugger not to check, and keeps the output the same from one build to the next."""
-    return int(os.path.getmtime(source.path)) if link.options.records_times and not source.member else 0
+    if not link.options.records_times:
+        return 0
+    return file.time if file.source.member else int(os.path.getmtime(file.source.path))
 
 
 def add_debug_map(link: Link, table: SymbolTable) -> None:
@@ -33,7 +35,7 @@ def add_debug_map(link: Link, table: SymbolTable) -> None:
     for number, file in enumerate(link.objects):
         if name := files.source_name[number]:
             source = name if name.startswith(b"/") else files.source_folder[number].rstrip(b"/") + b"/" + name
-            path, time = object_path(link, file.source, folder), modification_time(link, file.source)
+            path, time = object_path(link, file.source, folder), modification_time(link, file)
             openings[2 * number] = table.add_stab(N_SO, source)
             openings[2 * number + 1] = table.add_stab(N_OSO, path, link.architecture.subtype, 1, time)
     if any(openings.view()):

@@ -20,6 +20,7 @@ from ferrule.formats.macho.constants import (
     CPU_TYPE_X86_64,
     LC_LOAD_DYLIB,
     LC_LOAD_WEAK_DYLIB,
+    LC_REEXPORT_DYLIB,
     MH_OBJECT,
 )
 from ferrule.formats.macho.dylib import Interface, read_dylib
@@ -174,6 +175,8 @@ class Dylibs:
             owner = library = next(known, None) or self.number(library)
             if path:
                 self.by_path.setdefault(os.path.realpath(path), library)
+        elif path and self.link.options.traces_files:
+            self.link.notes.append(path)
         self.hear(library, owner, interfaces[1:] or inlined)
 
     def obey_directives(self, library: Library) -> set[bytes]:
@@ -212,6 +215,7 @@ class Dylibs:
         previous.install_name, (previous.current_version, previous.compatibility_version) = name, versions
         if symbol:
             holder = self.number(Library(library.path, previous))
+            holder.stands_in_for = library.number
             self.link.resolver.hear_exports(b"\0" + os.fsencode(symbol) + b"\0", holder.number, set())
 
 
@@ -231,24 +235,25 @@ def choose_libraries(link: Link) -> Column64:
     ordinals = Column64(link.arena, len(link.libraries))
     strengths = used_libraries(link.symbols, len(link.libraries))
     chosen: dict[str, tuple[Library, int]] = {}
-    count = 0
+    superseded = {library.stands_in_for for library in link.libraries if strengths[library.number]}
     for library, strength in zip(link.libraries, strengths, strict=True):
         modes, name = library.modes, library.interface.install_name
         is_optional = "explicit" not in modes or library.interface.is_dead_strippable or link.options.dead_strip_dylibs
         if library.number == FLAT_LOOKUP or "loader" in modes:
             ordinals[library.number] = BIND_SPECIAL_DYLIB_MAIN_EXECUTABLE if modes else BIND_SPECIAL_DYLIB_FLAT_LOOKUP
-        elif strength or not is_optional or modes & {"needed", "reexport"}:
+        elif strength or not (is_optional or library.number in superseded) or modes & {"needed", "reexport"}:
             if name not in chosen:
                 library.command = LC_LOAD_WEAK_DYLIB if "weak" in modes or strength == WEAK_REFERENCE else LC_LOAD_DYLIB
-                chosen[name] = library, count + 1
-                count += 2 if "reexport" in modes else 1
-            elif strength & STRONG_REFERENCE and "weak" not in chosen[name][0].modes:
+                chosen[name] = library, len(chosen) + 1
+            elif strength & STRONG_REFERENCE and chosen[name][0].modes.isdisjoint(("weak", "reexport")):
                 chosen[name][0].command = LC_LOAD_DYLIB
+            if "reexport" in modes:
+                chosen[name][0].command = LC_REEXPORT_DYLIB
             ordinals[library.number] = (
                 BIND_SPECIAL_DYLIB_FLAT_LOOKUP if link.options.flat_namespace else chosen[name][1]
             )
-    if count > MOST_LIBRARIES:
-        raise FerruleError(f"the image needs {count} dylibs, but its symbol table can name only {MOST_LIBRARIES}")
+    if len(chosen) > MOST_LIBRARIES:
+        raise FerruleError(f"the image needs {len(chosen)} dylibs, but its symbol table can name only {MOST_LIBRARIES}")
     return ordinals
 
 

@@ -239,8 +239,6 @@ class FlagReader:
                 self.add_file(argument)
             elif not argument.startswith(HARMLESS_PREFIXES):
                 self.read_flag(argument, pending)
-        if self.group:
-            raise FerruleError("--start-lib has no --end-lib")
         self.settle_platforms()
 
     def read_flag(self, argument: str, pending: list[str]) -> None:

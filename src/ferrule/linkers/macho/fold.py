@@ -71,7 +71,8 @@ def merge_string_tails(tables: Tables, strings: Column32) -> list[tuple[int, int
     """Find the strings that end another. Return each with the longer one and its offset there."""
     tails = []
     host, host_text = 0, b""
-    for text, atom in sorted(((tables.bytes_of(each)[::-1], each) for each in strings.to_list()), reverse=True):
+    backwards = [(tables.bytes_of(each)[::-1], each) for each in strings.to_list()]
+    for text, atom in sorted(backwards, key=lambda pair: pair[0] + b"\xff"):  # a string comes before its tails
         offset = len(host_text) - len(text)
         if host_text.startswith(text) and alignment_at(offset, tables.atoms.align[host]) >= tables.atoms.align[atom]:
             tails.append((atom, host, offset))

@@ -23,7 +23,6 @@ from ferrule.formats.macho.constants import (
     LC_FUNCTION_STARTS,
     LC_ID_DYLIB,
     LC_LOAD_DYLINKER,
-    LC_REEXPORT_DYLIB,
     LC_RPATH,
     LC_SUB_CLIENT,
     LC_SUB_FRAMEWORK,
@@ -95,7 +94,7 @@ class Image:
 
     def reserve_header(self) -> None:
         options = self.link.options
-        paths = sum(1 + ("reexport" in library.modes) for library in self.link.libraries if library.command)
+        paths = sum(bool(library.command) for library in self.link.libraries)
         paths += options.file_type == MH_DYLIB
         padding = max(options.header_padding, paths * LONGEST_PATH * options.pads_for_install_names)
         alignment = self.link.architecture.page_size if options.encryptable else 1
@@ -288,8 +287,6 @@ class Image:
                 commands.add_dylib(
                     library.command, dylib.install_name, dylib.current_version, dylib.compatibility_version
                 )
-                if "reexport" in library.modes:
-                    commands.add_dylib(LC_REEXPORT_DYLIB, dylib.install_name)
         for setting in self.link.options.dyld_environment:
             commands.add_text(LC_DYLD_ENVIRONMENT, setting)
 

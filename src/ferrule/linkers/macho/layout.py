@@ -194,7 +194,7 @@ class Layout:
                 section.atoms = sorted_atoms(section.atoms, link.atoms.length, True)
             elif priorities is not None and section.role != ROLE_EH_FRAME:
                 section.atoms = sorted_atoms(section.atoms, priorities, True)
-            if section.role == ROLE_STRINGS and link.options.merges_string_tails and section.name != b"__objc_methname":
+            if section.role == ROLE_STRINGS and link.options.merges_string_tails:
                 self.merge_tails(section)
 
     def merge_tails(self, section: OutputSection) -> None:

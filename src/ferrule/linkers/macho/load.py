@@ -34,6 +34,7 @@ if TYPE_CHECKING:
 
 OBJC_CLASS_PREFIX = b"_OBJC_CLASS_$_"
 SAMPLED_INPUTS = 8
+MEMBER_DATE = slice(16, 28)
 
 
 def complete(load: Load) -> None:
@@ -214,7 +215,10 @@ class Loader:
     def load_member(self, files: LazyFiles, key: int, reason: str) -> Load:
         if key not in files.loaded:
             files.loaded.add(key)
-            yield self.add_object(InputObject(files.member(self.link, key), reason), hides=files.hides)
+            file = InputObject(files.member(self.link, key), reason)
+            if files.archive and (date := bytes(files.source.data[key:][MEMBER_DATE]).strip()).isdigit():
+                file.time = int(date)
+            yield self.add_object(file, hides=files.hides)
 
     def add_archive(self, source: Source, wanted: Input) -> Load:
         options, modes = self.link.options, wanted.modes
@@ -225,6 +229,9 @@ class Loader:
                 files = LazyFiles(len(self.archives), source, Archive(source.data), hides="hidden" in modes)
             self.archives.append(files)
             self.archives_by_path[source.path] = files
+        if options.reproduce and files.archive and files.archive.is_thin:
+            paths = (thin_member_path(source.path, member) for member in files.archive.members())
+            self.link.opened += filter(os.path.isfile, paths)
         is_automatic = "automatic" in modes
         is_swift = is_automatic and options.loads_swift and os.path.basename(source.path).startswith("libswift")
         if "force" in modes or is_swift or (options.all_load and not is_automatic):

@@ -14,7 +14,7 @@ from ferrule.formats.macho.constants import (
     S_LITERAL_POINTERS,
 )
 from ferrule.formats.macho.object_writer import ObjectWriter
-from ferrule.linkers.macho.arch.architecture import PCREL, TO_SELECTOR
+from ferrule.linkers.macho.arch.architecture import PCREL, TO_POINTER, TO_SELECTOR
 from ferrule.linkers.macho.load import Loader
 from ferrule.linkers.macho.relocations import Relocations
 from ferrule.linkers.macho.state import InputObject, Link
@@ -55,6 +55,8 @@ def add_message_stubs(link: Link, loader: Loader) -> None:
     if not architecture.objc_stubs:
         return
     code, align, holes = architecture.objc_stubs.get(link.options.objc_stubs) or architecture.objc_stubs["fast"]
+    if holes[-1][2] == TO_POINTER:
+        link.slotted.append(loader.require(SEND))
     loader.require(SEND)
     selectors = [symbols.name[each].removeprefix(STUB_PREFIX) for each in symbols.select(UNDEFINED, 0, STUB_PREFIX)]
     add_selectors(link, loader, selectors)
@@ -71,7 +73,8 @@ def add_message_stubs(link: Link, loader: Loader) -> None:
 
 
 def add_selectors(link: Link, loader: Loader, selectors: list[bytes]) -> None:
-    word_size, existing = link.architecture.word_size, existing_references(link)
+    word_size = link.architecture.word_size
+    existing = existing_references(link) if link.options.icf != "none" else {}
     writer = new_object(link)
     names = writer.add_section(b"__TEXT", b"__objc_methname", S_CSTRING_LITERALS)
     references = writer.add_section(b"__DATA", b"__objc_selrefs", S_LITERAL_POINTERS, word_size.bit_length() - 1)

@@ -12,7 +12,7 @@ from ferrule.linkers.macho.references import Indirections, ReferenceScanner
 from ferrule.linkers.macho.resolve import follow_leaders, mark_bound_symbols
 from ferrule.linkers.macho.state import Link
 from ferrule.linkers.macho.strip import GraphBuilder, find_roots, strip_unreachable
-from ferrule.linkers.macho.tables import BOUND, ROLE_PLAIN, ROLE_RECORDS, ROLE_STRINGS, ROLE_WORDS, USED
+from ferrule.linkers.macho.tables import BOUND, LIVE, ROLE_PLAIN, ROLE_RECORDS, ROLE_STRINGS, ROLE_WORDS, USED
 
 
 class Unwinding:
@@ -88,6 +88,9 @@ def scan_references(link: Link, unwinding: Unwinding) -> Indirections:
     if options.file_type == MH_EXECUTE and link.symbols.flags[entry := link.symbols.find(options.entry)] & BOUND:
         indirections.add_stub(entry)
     link.workers.pipeline(link.order.to_list(), lambda: ReferenceScanner(indirections), worthwhile=link.is_large)
+    for symbol in link.slotted:
+        if link.atoms.flags[link.symbols.atom[symbol]] & LIVE:
+            indirections.add_slot(symbol)
     indirections.add_personalities(unwinding.frames)
     return indirections
 

@@ -9,7 +9,7 @@ from ferrule.core.numbers import MAX_U32, align_up
 from ferrule.core.sorting import sorted_rows
 from ferrule.core.span import NOT_FOUND, borrow, find, to_bytes
 from ferrule.linkers.macho.references import Indirections
-from ferrule.linkers.macho.tables import DEFINED, IMPORTED, LIVE, UNLISTED, Tables
+from ferrule.linkers.macho.tables import DEFINED, IMPORTED, LIVE, ROLE_STRINGS, ROLE_WORDS, UNLISTED, Tables
 
 
 def gather_atoms(tables: Tables, files: Column32, lists: list[Column32 | None]) -> None:
@@ -26,7 +26,7 @@ def gather_atoms(tables: Tables, files: Column32, lists: list[Column32 | None]) 
 
 
 def groups_in_order(tables: Tables, files: Column32, count: int64_t) -> list[int]:
-    """Return the groups in the order in which they first have an atom that did not lose to another."""
+    """Return the groups in the order in which they first have a live atom, or any literal."""
     seen: Column8 = Column8(tables.arena, count)
     found = []
     for position in range(files.size):
@@ -36,7 +36,7 @@ def groups_in_order(tables: Tables, files: Column32, count: int64_t) -> list[int
             for atom in range(tables.sections.first_atom.get(section), tables.sections.end_atom.get(section)):
                 if seen.get(group):
                     break
-                if not tables.atoms.leader.get(atom):
+                if tables.atoms.has(atom, LIVE) or tables.role_of(atom) in (ROLE_STRINGS, ROLE_WORDS):
                     seen.set(group, 1)
                     found.append(group)
     return found

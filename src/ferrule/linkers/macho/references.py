@@ -8,6 +8,8 @@ from cython.cimports.libc.stdint import int64_t
 
 from ferrule.core.arena import Arena
 from ferrule.core.columns import Column8, Column32, Column64, clear
+from ferrule.core.digest import Digest, DigestTable, mix
+from ferrule.core.span import NOT_FOUND
 from ferrule.formats.macho.constants import S_THREAD_LOCAL_REGULAR, S_THREAD_LOCAL_VARIABLES, S_THREAD_LOCAL_ZEROFILL
 from ferrule.linkers.macho.arch.architecture import BRANCH, DIFFERENCE, GOT, POINTER, TLV
 from ferrule.linkers.macho.frames import Frames
@@ -20,7 +22,10 @@ from ferrule.linkers.macho.tables import (
     ONLY_IF_USED,
     PROBE,
     REFERENCED,
+    ROLE_EH_FRAME,
     ROLE_INITIALIZERS,
+    ROLE_STRINGS,
+    ROLE_WORDS,
     THREAD_LOCAL,
     THUMB,
     UNDEFINED,
@@ -83,6 +88,7 @@ class Indirections:
     thread_pointers_atom: int64_t
     stubs_atom: int64_t
     lazy_pointers_atom: int64_t
+    thumb_functions: DigestTable  # by atom and offset
     stub_size: int64_t
     is_lazy: cython.bint  # stubs jump through __la_symbol_ptr, and not __got
     is_position_independent: cython.bint
@@ -99,6 +105,12 @@ class Indirections:
         self.got_atom, self.thread_pointers_atom = tables.add_atom(), tables.add_atom()
         self.stubs_atom, self.lazy_pointers_atom = tables.add_atom(), tables.add_atom()
         self.stub_size, self.is_lazy, self.is_position_independent = stub_size, is_lazy, is_position_independent
+        self.thumb_functions = DigestTable(tables.arena)
+        for symbol in range(self.symbols.kind.size if tables.is_arm32 else 0):
+            if self.symbols.has(symbol, THUMB):
+                self.thumb_functions.add(
+                    mix(Digest(0, 0), self.symbols.atom.get(symbol), self.symbols.value.get(symbol))
+                )
 
     @cython.ccall
     @cython.nogil
@@ -163,13 +175,22 @@ class Indirections:
         """Return the address that a relocation leads to, which may be a stub's or a slot's."""
         symbol = cursor.symbol
         if symbol == 0:
-            return self.tables.atoms.address.get(cursor.target_atom()) + cursor.addend
+            address = self.tables.atoms.address.get(cursor.target_atom()) + cursor.addend
+            return address | 1 if self.tables.is_arm32 and self.points_to_thumb(cursor) else address
         if cursor.attributes & BRANCH and self.symbols.stub.get(symbol):
             return self.stub_address(symbol) + cursor.addend
         if cursor.attributes & (GOT | TLV) and self.symbols.slot.get(symbol):
             return self.slot_address(symbol) + cursor.addend
         is_thumb: cython.bint = self.tables.is_arm32 and self.symbols.has(symbol, THUMB)
         return self.symbols.address.get(symbol) + cursor.addend | is_thumb
+
+    @cython.cfunc
+    @cython.nogil
+    def points_to_thumb(self, cursor: Relocations) -> cython.bint:
+        """Assemblers leave it to the linker to make a pointer to a local Thumb function odd."""
+        if cursor.attributes & BRANCH or self.tables.role_of(cursor.owner) == ROLE_EH_FRAME:
+            return False
+        return self.thumb_functions.find(mix(Digest(0, 0), cursor.target_atom(), cursor.anchor)) != NOT_FOUND
 
     def add_personalities(self, frames: Frames) -> None:
         """Names of one routine share a slot, and the frames then use one of those names."""
@@ -268,6 +289,13 @@ class ReferenceScanner:
             self.note(NEEDS_NOTHING, symbol)
             return
         self.check_thread_locality(symbol, attributes, flags)
+        if (
+            symbol == 0
+            and self.tables.role_of(self.cursor.atom) in (ROLE_STRINGS, ROLE_WORDS)
+            and not self.tables.is_arm32
+        ):
+            if self.cursor.addend >= self.tables.atoms.length.get(self.cursor.atom):
+                self.cursor.fail(b"points past the end of a section of literals")
         if attributes & BRANCH and flags & BOUND:
             self.note(NEEDS_STUB, symbol)
         elif attributes & (GOT | TLV) and (attributes & POINTER or flags & BOUND):

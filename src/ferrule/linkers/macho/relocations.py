@@ -88,6 +88,7 @@ class Relocations:
     addend: int64_t
     minus_symbol: int64_t
     minus_atom: int64_t
+    anchor: int64_t  # on 32-bit ARM, the offset of the label in the target atom
 
     def __init__(self, tables: Tables) -> None:
         self.tables, self.atoms, self.sections = tables, tables.atoms, tables.sections
@@ -296,6 +297,7 @@ class Relocations:
             self.atom = self.atom_in(self.first_section + (second & R_FIELD_MASK) - 1, self.addend)
         else:
             self.fail(b"names a section that does not exist")
+        self.anchor = (second if first & R_SCATTERED else self.addend) - self.object_address(self.atom)
         if self.attributes & DIFFERENCE:
             self.minus_atom = self.atom_at(u32(self.entries, self.index * RELOCATION_SIZE + 4))
             self.addend += self.object_address(self.minus_atom)

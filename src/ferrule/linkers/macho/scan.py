@@ -50,6 +50,7 @@ from ferrule.linkers.macho.tables import (
     ROLE_IGNORED,
     ROLE_INITIALIZERS,
     ROLE_PLAIN,
+    ROLE_RECORDS,
     STRONG_REFERENCE,
     THREAD_LOCAL,
     THUMB,
@@ -270,6 +271,8 @@ class Scanner:
             atom = self.atoms.section.size - 1
             if not is_whole:
                 atom = self.atoms.containing(first, atom + 1, offset)
+                if role == ROLE_RECORDS and 0 < offset - self.atoms.start.get(atom) < self.atoms.length.get(atom):
+                    damaged(self.sections.data.get(section), offset, b"a symbol points into the middle of a record")
             elif may_cut and offset > self.atoms.start.get(atom) and not flags & ALT_ENTRY:
                 atom = self.splitter.cut(section, offset)
             value = offset - self.atoms.start.get(atom)

@@ -20,6 +20,7 @@ from ferrule.linkers.macho.tables import ROLE_PLAIN, Tables
 class InputObject:
     def __init__(self, source: Source, reason: str = "") -> None:
         self.source = source
+        self.time = 0  # as its archive records it
         self.reason = reason  # why it was loaded from its archive
 
     def __str__(self) -> str:
@@ -34,6 +35,7 @@ class Library:
         self.interface = interface
         self.modes: set[str] = set()  # those of `Input`, and explicit
         self.number = 0
+        self.stands_in_for = 0  # the library that has its symbols on newer systems
         self.position = 0  # how many objects came before it
         self.command = 0  # the load command that names it, if the image has one
 
@@ -65,6 +67,7 @@ class Link:
         self.late_atoms: list[int] = []  # and these come last
         self.boundaries: list[tuple[int, bytes, bytes | None, bool]] = []  # atom, segment, section, whether at the end
         self.header_atom = self.tables.add_atom(flags=S_ATTR_NO_DEAD_STRIP)
+        self.slotted: list[int] = []  # symbols that get a slot in the GOT even if their address is known
         self.opened: list[str] = []
         self.not_found: set[str] = set()
         self.missing_auto_links: list[str] = []

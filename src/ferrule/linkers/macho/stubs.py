@@ -195,7 +195,9 @@ class Relays:
             return 0
         return self.tables.atoms.address.get(self.islands.island.get(relay)) + self.offsets.get(relay)
 
-    def write_relays(self) -> None:
+    def write_relays(self) -> list[tuple[int, int, int]]:
+        """Return each relay's island and offset, and the symbol that it leads to or 0."""
+        written = []
         stamp: Stamp
         buffers: dict[int, Buffer] = {}
         for relay in range(self.offsets.size):
@@ -208,5 +210,7 @@ class Relays:
             if island not in buffers:
                 buffers[island] = Buffer(self.tables.arena)
             stamp.append(buffers[island], self.tables.atoms.address.get(island))
+            written.append((island, self.offsets.get(relay), self.cursor.symbol))
         for atom, out in buffers.items():
             self.tables.fill(atom, out.view())
+        return written

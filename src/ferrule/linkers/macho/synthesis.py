@@ -176,4 +176,17 @@ class Synthesis:
         if self.lazy.stubs and architecture.helper_header:
             self.lazy.write_helpers(architecture.helper_header, architecture.helper_entry)
         write_initializer_offsets(made, self.initializers, self.layout.base, self.initializers_atom)
-        self.relays.write_relays()
+        self.name_relays(self.relays.write_relays())
+
+    def name_relays(self, relays: list[tuple[int, int, int]]) -> None:
+        """With a name, a relay does not look like the end of the function before it."""
+        symbols = self.link.symbols
+        counts: dict[int, int] = {}
+        for island, offset, target in relays:
+            counts[target] = counts.get(target, -1) + 1
+            symbol = symbols.named(b"%s.thunk.%d" % (symbols.name[target], counts[target]), is_local=True)
+            symbols.define(symbol, 0, island, offset)
+            self.own_locals.extend([symbol])
+        if relays:
+            self.link.tables.extend_late_columns()
+            locate_symbols(self.indirections)
