@@ -9,12 +9,12 @@ import os
 
 import xxhash
 
+from ferrule.core.outputs import OutputFile
+from ferrule.formats.macho.signature import SIGNED_PAGE_SIZE, page_count
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
-
-from ferrule.core.outputs import OutputFile
-from ferrule.formats.macho.signature import SIGNED_PAGE_SIZE, page_count
 
 UUID_SIZE = 16
 
