@@ -90,6 +90,18 @@ def test_debuggers_follow_the_debug_map():
     assert "OSO" not in run("llvm-nm", "-a", "out").out
 
 
+def test_the_debug_map_survives_merging():
+    sources = {
+        "a": "static int f(void) { return 1; }\nint main(void) {\n return f();\n}",
+        "b": "static int f(void) {\n return 2;\n}\nint (*p)(void) = f;",
+    }
+    link("-r", *(build(f"{name}.c", source, "-g") for name, source in sources.items()), output="once.o")
+    link("-r", "once.o", output="twice.o")
+    link("twice.o")
+    found = run("lldb", "-b", "-o", "b a.c:3", "-o", "b b.c:2", "out").out
+    assert "out`main" in found and "out`f at b.c:2" in found and run("dsymutil", "out").err == ""
+
+
 def test_the_signature_and_uuid_follow_the_contents():
     uuids = set()
     for value in (1, 1, 2):

@@ -39,7 +39,7 @@ int main(void) {
 """
 OTHER = """
 int common;
-__attribute__((weak)) int replaceable(void) { return 4; }
+__attribute__((weak)) int replaceable(void) { return 4 - (sizeof(long) == 4); }  // Apple's linker may choose this one
 static int up(int x) { return x + 1; }
 static int down(int x) { return x - 1; }
 int (*const table[])(int) = {up, down};

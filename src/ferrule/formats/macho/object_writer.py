@@ -7,6 +7,8 @@ import struct
 from ferrule.core.numbers import aligned
 from ferrule.formats.macho.commands import LoadCommands, SectionHeader, SegmentHeader
 from ferrule.formats.macho.constants import (
+    INDIRECT_SYMBOL_ABS,
+    INDIRECT_SYMBOL_LOCAL,
     LC_SYMTAB,
     MH_OBJECT,
     MH_SUBSECTIONS_VIA_SYMBOLS,
@@ -14,8 +16,9 @@ from ferrule.formats.macho.constants import (
     N_PEXT,
     N_SECT,
     N_UNDF,
+    R_SCATTERED,
 )
-from ferrule.formats.macho.object import R_EXTERN_SHIFT, R_LENGTH_SHIFT, R_PCREL_SHIFT, R_TYPE_SHIFT
+from ferrule.formats.macho.object import R_EXTERN_SHIFT, R_FIELD_MASK, R_LENGTH_SHIFT, R_PCREL_SHIFT, R_TYPE_SHIFT
 
 
 class NewSection(SectionHeader):
@@ -23,6 +26,14 @@ class NewSection(SectionHeader):
         super().__init__(segment, name, flags, align)
         self.data = bytearray()
         self.relocations: list[bytes] = []
+
+
+def as_indirect_symbols(relocations: memoryview, count: int) -> bytes:
+    """Restate the relocations of a table of 32-bit pointers as its indirect symbols."""
+    entries = [INDIRECT_SYMBOL_LOCAL | INDIRECT_SYMBOL_ABS] * count
+    for address, bits in struct.iter_unpack("<II", relocations):
+        entries[(address & R_FIELD_MASK) // 4] = INDIRECT_SYMBOL_LOCAL if address & R_SCATTERED else bits & R_FIELD_MASK
+    return struct.pack(f"<{count}I", *entries)
 
 
 class ObjectWriter:

@@ -7,6 +7,7 @@ import os
 from ferrule.core.columns import Column32
 from ferrule.core.inputs import Source
 from ferrule.formats.macho.constants import N_AST, N_OSO, N_SO
+from ferrule.linkers.macho.origins import read_origins
 from ferrule.linkers.macho.state import InputObject, Link
 from ferrule.linkers.macho.symbol_table import SymbolTable
 
@@ -28,15 +29,26 @@ def modification_time(link: Link, file: InputObject) -> int:
     return file.time if file.source.member else int(os.path.getmtime(file.source.path))
 
 
-def add_debug_map(link: Link, table: SymbolTable) -> None:
-    files, folder = link.tables.files, os.getcwd()
-    table.stabs.extend([table.add_stab(N_AST, os.fsencode(module)) for module in link.options.ast_paths])
-    openings = Column32(link.arena, 2 * len(link.objects))
+def find_origins(link: Link) -> tuple[Column32, list[tuple[bytes, bytes, int]]]:
+    """Return each symbol's object, and each object's source, path and time. One with no DWARF has no source."""
+    files, folder, origins = link.tables.files, os.getcwd(), link.symbols.file.copy()
+    objects = [(b"", b"", 0)] * len(link.objects)
     for number, file in enumerate(link.objects):
         if name := files.source_name[number]:
             source = name if name.startswith(b"/") else files.source_folder[number].rstrip(b"/") + b"/" + name
-            path, time = object_path(link, file.source, folder), modification_time(link, file)
+            objects[number] = source, object_path(link, file.source, folder), modification_time(link, file)
+        elif number:
+            objects += read_origins(link.tables, number, file.source.data, origins, len(objects))
+    return origins, objects
+
+
+def add_debug_map(link: Link, table: SymbolTable) -> None:
+    table.stabs.extend([table.add_stab(N_AST, os.fsencode(module)) for module in link.options.ast_paths])
+    origins, objects = find_origins(link)
+    openings = Column32(link.arena, 2 * len(objects))
+    for number, (source, path, time) in enumerate(objects):
+        if source:
             openings[2 * number] = table.add_stab(N_SO, source)
             openings[2 * number + 1] = table.add_stab(N_OSO, path, link.architecture.subtype, 1, time)
     if any(openings.view()):
-        table.add_debug_map(openings)
+        table.add_debug_map(origins, openings)

@@ -220,12 +220,12 @@ class Dylibs:
 
 
 def mark_sub_libraries(link: Link) -> None:
-    for name in link.options.sub_libraries:
-        matches = [
-            each for each in link.libraries if os.path.basename(each.path) in (name, f"{name}.dylib", f"{name}.tbd")
-        ]
+    wanted = [(f"-sub_library {name}", (f"{name}.dylib", f"{name}.tbd")) for name in link.options.sub_libraries]
+    wanted += [(f"-sub_umbrella {name}", (name, f"{name}.tbd")) for name in link.options.sub_umbrellas]
+    for flag, names in wanted:
+        matches = [each for each in link.libraries if os.path.basename(each.path) in names]
         if not matches:
-            link.diagnostics.errors.append(f"-sub_library or -sub_umbrella {name} matches no dylib that is linked")
+            link.diagnostics.errors.append(f"{flag} matches no dylib that is linked")
         for library in matches:
             library.modes.add("reexport")
 

@@ -89,7 +89,6 @@ SYNONYMS = {
     "-dylinker_install_name": "-install_name",
     "-dylib_current_version": "-current_version",
     "-dylib_compatibility_version": "-compatibility_version",
-    "-sub_umbrella": "-sub_library",
 }
 TEXTS = {
     "-o": "output",
@@ -114,6 +113,7 @@ LISTS = {
     "-dyld_env": "dyld_environment",
     "-add_ast_path": "ast_paths",
     "-sub_library": "sub_libraries",
+    "-sub_umbrella": "sub_umbrellas",
     "--ignore-auto-link-option": "ignored_auto_links",
     "-u": "required",
     "-U": "may_be_undefined",

@@ -11,15 +11,21 @@ from ferrule.core.arena import Arena
 from ferrule.core.buffer import Buffer
 from ferrule.core.columns import Column32, Column64
 from ferrule.core.numbers import MAX_U16, narrow, sign_extend
+from ferrule.core.sorting import sorted_rows
 from ferrule.core.span import part, rest, u32
 from ferrule.formats.macho.constants import (
     N_ABS,
     N_ALT_ENTRY,
     N_ARM_THUMB_DEF,
     N_EXT,
+    N_FUN,
+    N_GSYM,
     N_NO_DEAD_STRIP,
+    N_OSO,
     N_PEXT,
     N_SECT,
+    N_SO,
+    N_STSYM,
     N_TYPE,
     N_UNDF,
     N_WEAK_DEF,
@@ -49,6 +55,7 @@ from ferrule.linkers.macho.tables import (
     COMMON,
     DEFINED,
     EXTERNAL,
+    IS_CODE,
     IS_FDE,
     KEPT_FOR_DYLD,
     NAMED,
@@ -59,6 +66,7 @@ from ferrule.linkers.macho.tables import (
     ROLE_EH_FRAME,
     ROLE_PLAIN,
     THUMB,
+    UNLISTED,
     WEAK_DEFINITION,
     Files,
     Sections,
@@ -191,9 +199,50 @@ class Merger:
         description |= (N_ALT_ENTRY if flags & ALT_ENTRY else 0) | (
             REFERENCED_DYNAMICALLY if flags & KEPT_FOR_DYLD else 0
         )
-        address = self.cursor.object_address(atom) + self.moves.get(section) + self.symbols.value.get(symbol)
+        address = self.address_of(symbol)
         name = self.names.append_c_string(self.symbols.name.get(symbol))
         self.rows.set(symbol, self.add_row(name, bits, section, description, address))
+
+    def add_debug_map(self, origins: Column32, objects: list[tuple[bytes, bytes, int]], subtype: int64_t) -> None:
+        """`symbol_table` describes these stabs."""
+        order: Column32 = sorted_rows(origins)
+        current: int64_t = 0
+        for position in range(order.size):
+            symbol = order.get(position)
+            origin, atom = origins.get(symbol), self.symbols.atom.get(symbol)
+            if not atom or not objects[origin][0] or self.symbols.has(symbol, UNLISTED):
+                continue
+            if origin != current:
+                if current:
+                    self.add_plain_stab(N_SO, b"", 1, 0, 0)
+                self.add_plain_stab(N_SO, objects[origin][0], 0, 0, 0)
+                self.add_plain_stab(N_OSO, objects[origin][1], subtype, 1, objects[origin][2])
+                current = origin
+            self.add_stabs_of(symbol, atom)
+        if current:
+            self.add_plain_stab(N_SO, b"", 1, 0, 0)
+
+    @cython.cfunc
+    def add_plain_stab(
+        self, kind: int64_t, name: bytes, section: int64_t, description: int64_t, value: int64_t
+    ) -> None:
+        offset: int64_t = self.names.extend(name + b"\0") if name else 0
+        append_symbol(self.table, self.tables.word_size, offset, kind, section, description, value)
+        self.count += 1
+
+    @cython.cfunc
+    def add_stabs_of(self, symbol: int64_t, atom: int64_t) -> None:
+        is_code = self.tables.atoms.has(atom, IS_CODE)
+        kind = N_FUN if is_code else N_GSYM if self.symbols.has(symbol, EXTERNAL) else N_STSYM
+        name = self.names.append_c_string(self.symbols.name.get(symbol))
+        self.add_row(name, kind, self.tables.atoms.section.get(atom), 0, self.address_of(symbol))
+        if is_code:
+            self.add_plain_stab(N_FUN, b"", 0, 0, self.symbols.length.get(symbol))
+
+    @cython.cfunc
+    def address_of(self, symbol: int64_t) -> int64_t:
+        atom = self.symbols.atom.get(symbol)
+        return self.cursor.object_address(atom) + self.move_of(atom) + self.symbols.value.get(symbol)
 
     def add_data_in_code(self) -> None:
         entries = self.reader.data_in_code

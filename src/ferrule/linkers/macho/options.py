@@ -105,6 +105,7 @@ class Options:
         self.dyld_environment: list[str] = []
         self.ast_paths: list[str] = []
         self.sub_libraries: list[str] = []
+        self.sub_umbrellas: list[str] = []
         self.ignored_auto_links: list[str] = []
         self.required: list[str] = []
         self.may_be_undefined: list[str] = []

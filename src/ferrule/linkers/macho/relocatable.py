@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from ferrule.core.buffer import Buffer
 from ferrule.core.errors import FerruleError
 from ferrule.core.numbers import aligned
 from ferrule.core.outputs import OutputFile
@@ -11,12 +12,16 @@ from ferrule.formats.macho.constants import (
     LC_SYMTAB,
     MH_OBJECT,
     MH_SUBSECTIONS_VIA_SYMBOLS,
+    S_NON_LAZY_SYMBOL_POINTERS,
+    S_THREAD_LOCAL_VARIABLE_POINTERS,
     VM_PROT_EXECUTE,
     VM_PROT_READ,
     VM_PROT_WRITE,
 )
 from ferrule.formats.macho.header import Header
 from ferrule.formats.macho.object import RELOCATION_SIZE, takes_no_file_space
+from ferrule.formats.macho.object_writer import as_indirect_symbols
+from ferrule.linkers.macho.debug_map import find_origins
 from ferrule.linkers.macho.image import add_version_commands
 from ferrule.linkers.macho.layout import MOST_SECTIONS, renamed
 from ferrule.linkers.macho.merging import DEFINITIONS, LOCALS, REFERENCES, MergedSection, Merger
@@ -26,6 +31,10 @@ from ferrule.linkers.macho.state import Link
 from ferrule.linkers.macho.tables import LAST_COPIED_ROLE, ROLE_COMPACT_UNWIND, ROLE_EH_FRAME, ROLE_IMAGE_INFO
 
 KEPT_ROLES = (*range(LAST_COPIED_ROLE + 1), ROLE_COMPACT_UNWIND)
+
+
+# 32-bit ARM objects have these tables. Scanning gave them relocations, which other linkers would not expect.
+POINTER_TABLES = {b"__nl_symbol_ptr": S_NON_LAZY_SYMBOL_POINTERS, b"__thread_ptr": S_THREAD_LOCAL_VARIABLE_POINTERS}
 
 
 class ObjectSection(SectionHeader):
@@ -76,6 +85,7 @@ class MergedObject:
         self.segment = SegmentHeader(b"", *[VM_PROT_READ | VM_PROT_WRITE | VM_PROT_EXECUTE] * 2)
         self.headers = [Header(file.source.data) for file in link.objects[1:]]
         self.counts = (0, 0, 0)
+        self.indirect = Buffer(link.arena)
 
     def place_sections(self) -> None:
         inputs, segment = self.link.tables.sections, self.segment
@@ -90,6 +100,8 @@ class MergedObject:
 
     def merge(self) -> None:
         merger = self.merger
+        if self.link.options.debug_map:
+            merger.add_debug_map(*find_origins(self.link), self.link.architecture.subtype)
         for file in self.link.order.to_list():
             merger.open(file, self.link.objects[file].source.data)
             merger.add_labels()
@@ -104,6 +116,10 @@ class MergedObject:
                 section.merged.data.add_zeros(section.size - len(section.merged.data))
                 for number, size, start in reversed(section.parts):
                     merger.copy(number, size, section.merged, start)
+            if self.link.tables.is_arm32 and section.name in POINTER_TABLES and section.size % 4 == 0:
+                section.flags, section.reserved1 = POINTER_TABLES[section.name], len(self.indirect) // 4
+                self.indirect.extend(as_indirect_symbols(section.merged.relocations.view(), section.size // 4))
+                section.merged.relocations = Buffer(self.link.arena)
 
     def header(self, tables_offset: int) -> bytes:
         options, architecture, merger = self.link.options, self.link.architecture, self.merger
@@ -119,9 +135,10 @@ class MergedObject:
         for words in dict.fromkeys(tuple(words) for each in self.headers for words in each.linker_options()):
             commands.add_linker_option(list(words))
         commands.add(LC_DATA_IN_CODE, tables_offset, len(merger.data_in_code))
-        symbols = tables_offset + len(merger.data_in_code)
+        indirect = tables_offset + len(merger.data_in_code)
+        symbols = indirect + len(self.indirect)
         commands.add(LC_SYMTAB, symbols, merger.count, symbols + len(merger.table), len(merger.names))
-        commands.add_symbol_ranges(self.counts, 0, 0)
+        commands.add_symbol_ranges(self.counts, indirect if self.indirect else 0, len(self.indirect) // 4)
         flags = MH_SUBSECTIONS_VIA_SYMBOLS * all(each.flags & MH_SUBSECTIONS_VIA_SYMBOLS for each in self.headers)
         return commands.with_header(architecture.cpu, architecture.subtype, MH_OBJECT, flags)
 
@@ -138,7 +155,7 @@ class MergedObject:
                 pieces.append((offset, relocations.view()))
                 offset += len(relocations)
         pieces.append((0, memoryview(self.header(offset))))
-        for table in (self.merger.data_in_code, self.merger.table, self.merger.names):
+        for table in (self.merger.data_in_code, self.indirect, self.merger.table, self.merger.names):
             pieces.append((offset, table.view()))
             offset += len(table)
         file.grow(start + offset)

@@ -63,7 +63,7 @@ def reproduction(links: list[Link]) -> bytes:
 
     options = links[0].options
     root = os.path.splitext(os.path.basename(options.reproduce))[0]
-    paths = {os.path.abspath(path) for link in links for path in link.opened + options.text_inputs}
+    paths = {os.path.abspath(path): None for link in links for path in link.opened + options.text_inputs}
     folders = {*options.system_roots, *options.library_paths, *options.framework_paths}
     words = []
     for previous, argument in zip(["", *options.command_line], options.command_line, strict=False):
@@ -79,7 +79,7 @@ def reproduction(links: list[Link]) -> bytes:
     response.size = len(text)
     with tarfile.open(fileobj=out, mode="w", dereference=True) as archive:
         archive.addfile(response, io.BytesIO(text))
-        for path in sorted(paths):
+        for path in paths:
             archive.add(path, root + path)
     return out.getvalue()
 

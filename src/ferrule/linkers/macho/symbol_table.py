@@ -75,6 +75,7 @@ class SymbolTable:
     listed: Column32  # symbols, in the table's order
     name_offsets: Column32  # by symbol
     stabs: Column32
+    origins: Column32  # by symbol: the object that has its DWARF
     fixed: Buffer
     fixed_names: Buffer
     local_count: int64_t
@@ -142,14 +143,15 @@ class SymbolTable:
         append_symbol(self.fixed, self.tables.word_size, offset, kind, section, description, value)
         return row
 
-    def add_debug_map(self, openings: Column32) -> None:
+    def add_debug_map(self, origins: Column32, openings: Column32) -> None:
         """`openings` has two rows from `add_stab` for each object, or zeros for one that has no debug information."""
-        starts: Column32 = Column32(self.tables.arena, self.tables.files.first_atom.size + 1)
+        self.origins = origins
+        starts: Column32 = Column32(self.tables.arena, openings.size // 2 + 1)
         closing: int64_t = self.add_stab(N_SO, b"", 1)
         with cython.nogil:
             for position in range(self.local_count + self.export_count):
                 symbol = self.listed.get(position)
-                starts.add(self.symbols.file.get(symbol), self.stab_count(symbol, openings))
+                starts.add(origins.get(symbol), self.stab_count(symbol, openings))
             for file in range(starts.size):
                 starts.add(file, 3 if starts.get(file) else 0)
             first = self.stabs.size
@@ -162,14 +164,14 @@ class SymbolTable:
             for position in range(self.local_count + self.export_count):
                 symbol = self.listed.get(position)
                 for kind in range(ROW_STAB, ROW_STAB + self.stab_count(symbol, openings)):
-                    self.stabs.set(first + starts.add(self.symbols.file.get(symbol), 1), symbol << ROW_BITS | kind)
+                    self.stabs.set(first + starts.add(origins.get(symbol), 1), symbol << ROW_BITS | kind)
 
     @cython.cfunc
     @cython.inline
     @cython.nogil
     def stab_count(self, symbol: int64_t, openings: Column32) -> int64_t:
         atom = self.symbols.atom.get(symbol)
-        if not atom or not openings.get(2 * self.symbols.file.get(symbol)):
+        if not atom or not openings.get(2 * self.origins.get(symbol)):
             return 0
         if self.symbols.has(symbol, FOLDED) and not self.keeps_folded_stabs:
             return 0
