@@ -24,7 +24,8 @@ def sections(path):
 
 
 def symbols(path):
-    return {name: int(address, 16) for address, _, name in map(str.split, run("llvm-nm", "-U", path).out.splitlines())}
+    rows = (line.split(maxsplit=2) for line in run("llvm-nm", "-U", path).out.splitlines())
+    return {name: int(address, 16) for address, _, name in rows}
 
 
 def unwind_rows(path):
