@@ -1,4 +1,5 @@
 import os
+import time
 from pathlib import Path
 
 import pytest
@@ -177,3 +178,28 @@ def test_errors_name_the_bitcode(kind):
     assert "elf.obj: this bitcode is for" in link_error(c("elf", "int x;", kind, target="x86_64-linux"), *BARE)
     assert "cut.obj: " in link_error(write("cut.obj", Path(main).read_bytes()[:900]), *BARE)
     assert not Path("out.exe").exists()
+
+
+@both_kinds
+def test_a_name_that_the_ir_spells_in_two_ways(kind):
+    main = c("main", "__declspec(dllimport) int f(void); int main(void) { return f(); }", kind)
+    assert_exits_with(6, main, c("slot", "static int g(void) { return 6; } int (*__imp_f)(void) = g;", kind))
+
+
+def test_the_cache_policy():
+    main = c("main", "int main(void) { return 0; }", THIN)
+    stale = write("cache/llvmcache-stale", "old")
+    os.utime(stale, (time.time() - 7200,) * 2)
+    link(main, *BARE, "/lldltocache:cache", "/lldltocachepolicy:prune_after=1h:cache_size_bytes=1g")
+    assert not Path(stale).exists() and list(Path("cache").glob("llvmcache-*"))
+    assert "wrong unit" in link_error(main, *BARE, "/lldltocachepolicy:prune_after=1")
+
+
+def test_fat_objects_and_saved_objects():
+    main = c("main", "int f(void); int main(void) { return f(); }", THIN)
+    fat = c("fat", "int f(void) { return 1; }")
+    run("llvm-objcopy", "--add-section=.llvm.lto=" + c("inner", "int f(void) { return 2; }", FULL), fat)
+    assert_exits_with(1, main, fat)
+    assert_exits_with(2, main, fat, "/fat-lto-objects", "/lldsavetemps")
+    assert "T f" in run("llvm-nm", "out.exe.lto.obj").out
+    assert "T main" in run("llvm-nm", "out.exe.lto.main.obj").out

@@ -35,6 +35,8 @@ The manual lists them all, in docs/windows-linker.md."""
 
 # Flags without a value, and what each stands for.
 SWITCHES = {
+    "fat-lto-objects": "/fat-lto-objects",
+    "no-fat-lto-objects": "/fat-lto-objects:no",
     "allow-multiple-definition": "/force:multiple",
     "appcontainer": "/appcontainer",
     "demangle": "/demangle",
@@ -109,6 +111,7 @@ VALUES = {
     "mllvm": "/mllvm:",
     "lto-library": "/lto-library:",
     "thinlto-cache-dir": "/lldltocache:",
+    "thinlto-cache-policy": "/lldltocachepolicy:",
     "thinlto-jobs": "/opt:lldltojobs=",
     "Xlink": "",
 }
@@ -134,10 +137,10 @@ OTHER_VALUES = (
 SWITCHES_WITHOUT_EFFECT = """
     ( ) allow-shlib-undefined as-needed Bsymbolic Bsymbolic-functions color-diagnostics disable-auto-image-base
     enable-auto-image-base enable-long-section-names end-group export-dynamic full-shutdown g insert-timestamp
-    no-allow-multiple-definition no-as-needed no-color-diagnostics no-fat-lto-objects no-undefined nostdlib
+    no-allow-multiple-definition no-as-needed no-color-diagnostics no-undefined nostdlib
     pic-executable pie sort-common start-group warn-common
 """.split()
-VALUES_WITHOUT_EFFECT = "O plugin rpath rpath-link thinlto-cache-policy".split()
+VALUES_WITHOUT_EFFECT = "O plugin rpath rpath-link".split()
 UNSUPPORTED = """
     add-stdcall-alias defsym dll-search-prefix exclude-libs r relocatable script T undefined-glob version-script
 """.split()

@@ -247,6 +247,14 @@ class CoffObject:
         """Return a symbol's section number and value."""
         return self.section_number(self.symbol(index)), symbol_value(self.symbol(index))
 
+    def find_section(self, name: bytes) -> bytes:
+        """Return the contents of the first section of a name, or nothing."""
+        for number in range(1, self.section_count + 1):
+            header = self.section_header(number)
+            if self.section_name(number) == name and self.data_offset(header):
+                return to_bytes(part(self.data, self.data_offset(header), section_size(header)))
+        return b""
+
     def defined_names(self) -> list[bytes]:
         """Return the names that an archive's index would list for this object."""
         names = []

@@ -86,6 +86,8 @@ class Generator:
         self.configure("thinlto", generator)
         if self.job["cache"]:
             self.call("thinlto_codegen_set_cache_dir", generator, as_bytes(self.job["cache"]))
+        for setter, value in self.job["cache_policy"].items():
+            self.call(f"thinlto_codegen_set_{setter}", generator, value)
         self.call("thinlto_codegen_process", generator)
         buffers = (
             self.call("thinlto_module_get_object", generator, n, returns=ObjectBuffer) for n in range(len(names))

@@ -72,6 +72,7 @@ class Backend:
             "flags": [f"-O{settings.level}", *SECTION_FLAGS, *threads, *settings.llvm_flags],
             "cpu": settings.cpu,
             "pic": settings.position_independent,
+            "cache_policy": settings.cache_policy,
             "cache": self.cache_folder() if thin else None,
         }
 

@@ -13,6 +13,7 @@ class Settings:
         self.cpu = ""
         self.jobs: int | None = None
         self.cache_folder: str | None = None
+        self.cache_policy: dict[str, int] = {}  # from `parse_cache_policy`
         self.llvm_flags: list[str] = []
         self.position_independent = True
         self.merged_name = "lto.o"  # what messages and debug information call the object of full LTO
@@ -56,4 +57,12 @@ class Plan:
             visible |= names & seen
             visible.update(symbol.name for file in unit for symbol in file.symbols if symbol.is_used)
             seen |= names
-        return visible & seen
+        return (visible | self.ambiguous_names()) & seen
+
+    def ambiguous_names(self) -> set[bytes]:
+        """The IR can spell a name in two ways, as `__imp_f` and a dllimport `f`. The optimiser sees no link between."""
+        spellings: dict[bytes, bytes] = {}
+        symbols = (symbol for file in self.files for symbol in file.symbols)
+        return {
+            symbol.name for symbol in symbols if spellings.setdefault(symbol.name, symbol.ir_name) != symbol.ir_name
+        }

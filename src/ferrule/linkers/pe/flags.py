@@ -24,6 +24,7 @@ SWITCHES = {
     "cetcompat": "cet_compatible",
     "demangle": "demangle",
     "dll": "dll",
+    "fat-lto-objects": "use_embedded_bitcode",
     "incremental": "keep_unchanged_import_library",
     "call-graph-profile-sort": "sort_by_call_graph",
     "kill-at": "kill_at",
@@ -32,6 +33,7 @@ SWITCHES = {
     "safeseh": "safe_handlers",
     "stdcall-fixup": "match_stdcall_names",
     "lld-allow-duplicate-weak": "allow_duplicate_weak",
+    "lldsavetemps": "save_lto_objects",
     "lldmingw": "mingw",
     "noentry": "no_entry",
     "runtime-pseudo-reloc": "pseudo_relocations",
@@ -70,7 +72,7 @@ PATHS = {
 # These change nothing that ferrule writes: they tune another linker's speed, messages or code generation.
 WITHOUT_EFFECT = """
     cgthreads color-diagnostics debugtype disallowlib editandcontinue emitpogophaseinfo errorreport fastfail
-    fat-lto-objects guardsym idlout ignoreidl ilk lldignoreenv lldltocachepolicy ltcg ltcgout maxilksize
+    guardsym idlout ignoreidl ilk lldignoreenv ltcg ltcgout maxilksize
     no-color-diagnostics nocoffgrpinfo noexp nologo pdbcompress prefetch-inputs throwingnew tlbid tlbout winmdfile
 """.split()
 # These would change the output. Each is accepted only with `:no`, if it has such a form.
@@ -317,6 +319,11 @@ class FlagReader:
 
     def on_mllvm(self, value: str | None) -> None:
         self.options.llvm_flags.append(needed(value))
+
+    def on_lldltocachepolicy(self, value: str | None) -> None:
+        from ferrule.ir.lto.cache_policy import parse_cache_policy
+
+        self.options.lto_cache_policy = parse_cache_policy(needed(value))
 
     def on_merge(self, value: str | None) -> None:
         source, target = map(os.fsencode, pair(value, "=", "from=to"))

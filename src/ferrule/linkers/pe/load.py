@@ -135,6 +135,10 @@ class Loader:
         return [item for member in members if is_linkable(member) for item in self.read_header(member)]
 
     def read_header(self, source: Source) -> list[Opened]:
+        if self.link.options.use_embedded_bitcode:
+            from ferrule.linkers.pe.members import as_bitcode
+
+            source = as_bitcode(self.link.arena, source)
         kind = identify.identify(source.data)
         if kind in REFUSALS:
             raise FerruleError(f"{source}: {REFUSALS[kind]}")

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import os
+
+from ferrule.core.inputs import Source
 from ferrule.formats.coff.constants import IMAGE_FILE_MACHINE_I386
 from ferrule.formats.coff.short_import import IMPORT_PREFIX
 from ferrule.ir.lto.bitcode_file import BitcodeFile
@@ -30,6 +33,8 @@ def compile_bitcode(link: Link, loader: Loader) -> None:
     check_duplicates(link, loader, stand_ins)
     plan = make_plan(link, stand_ins)
     objects = generate_objects(plan, settings_for(link), link.diagnostics)
+    if link.options.save_lto_objects:
+        save_objects(link, objects)
     for stand_in in stand_ins:
         withdraw(link, stand_in)
     loader.queue += objects
@@ -88,6 +93,7 @@ def settings_for(link: Link) -> Settings:
     settings.level = options.lto_level
     settings.jobs = options.lto_jobs or options.threads
     settings.cache_folder = options.lto_cache
+    settings.cache_policy = options.lto_cache_policy
     for flag in options.llvm_flags:
         if flag.lstrip("-").startswith("mcpu="):
             settings.cpu = flag.partition("=")[2]
@@ -96,6 +102,17 @@ def settings_for(link: Link) -> Settings:
     settings.position_independent = link.architecture.machine != IMAGE_FILE_MACHINE_I386
     settings.merged_name = f"{link.output_path}.lto.obj"
     return settings
+
+
+def save_objects(link: Link, objects: list[Source]) -> None:
+    prefix = f"{link.output_path}.lto."
+    for source in objects:
+        stem = os.path.splitext(os.path.basename(source.member or source.path))[0]
+        path = source.path if source.path.startswith(prefix) else f"{prefix}{stem}.obj"
+        if path in link.saved_objects:
+            path = f"{prefix}{stem}.{len(link.saved_objects)}.obj"
+        link.saved_objects.add(path)
+        link.outputs.write(path, source.data)
 
 
 def withdraw(link: Link, stand_in: InputObject) -> None:

@@ -84,6 +84,9 @@ class Options:
         self.lto_level = 2
         self.lto_jobs: int | None = None
         self.lto_cache: str | None = None
+        self.lto_cache_policy: dict[str, int] = {}
+        self.save_lto_objects = False
+        self.use_embedded_bitcode = False  # of objects compiled with -ffat-lto-objects
         self.llvm_flags: list[str] = []
 
         # Headers

@@ -68,6 +68,7 @@ class Link:
         self.range_thunks: dict[tuple[int, int], list[int]] = {}  # by the section and offset that they lead to
         self.aliases: list[int] = []  # symbols that have taken another's definition
         self.bitcode_symbols: list[int] = []  # those that compiled bitcode defined or used
+        self.saved_objects: set[str] = set()  # the paths that /LLDSAVETEMPS has used
         self.warned: set[str] = set()
         self.counts: dict[str, int] = {}  # for /SUMMARY
 
