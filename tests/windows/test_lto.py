@@ -203,3 +203,9 @@ def test_fat_objects_and_saved_objects():
     assert_exits_with(2, main, fat, "/fat-lto-objects", "/lldsavetemps")
     assert "T f" in run("llvm-nm", "out.exe.lto.obj").out
     assert "T main" in run("llvm-nm", "out.exe.lto.main.obj").out
+
+
+@pytest.mark.parametrize("kind", [FULL, NATIVE])
+def test_lazy_objects_alone_tell_the_machine(kind):
+    link("/entry:main", "/start-lib", c("main", "int main(void) { return 0; }", kind, target=X86), "/map")
+    assert "_main" in map_symbols()

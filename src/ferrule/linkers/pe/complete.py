@@ -43,6 +43,8 @@ def load_inputs(link: Link) -> Loader:
     for name in named_libraries:
         loader.add_default_library(name, "the command line")
     loader.load_queue()
+    if not link.machine_origin:
+        loader.take_machine_from_lazy_objects()
     return loader
 
 

@@ -17,6 +17,7 @@ from ferrule.core.threads import SMALLEST_THREADED
 from ferrule.formats.coff import identify
 from ferrule.formats.coff.object import CoffObject
 from ferrule.formats.coff.short_import import read_short_import
+from ferrule.formats.coff.symbol_names import machine_of
 from ferrule.linkers.pe.directives import Directives
 from ferrule.linkers.pe.imports import add_import_sections, define_import_symbols
 from ferrule.linkers.pe.input_object import InputObject
@@ -102,6 +103,14 @@ class Loader:
             self.load_wave(wave)
         self.link.diagnostics.checkpoint()
         return had_work
+
+    def take_machine_from_lazy_objects(self) -> None:
+        """If nothing is loaded yet, only these can tell how the entry point's name is spelled."""
+        from ferrule.linkers.pe.members import as_native
+
+        for library in self.libraries:
+            if type(library) is Library and not self.link.machine_origin:
+                self.link.use_machine(machine_of(self.link.arena, as_native(library.source)), library.source)
 
     def enqueue_wanted_members(self) -> None:
         for number, member in self.link.symbols.take_wanted():
