@@ -21,7 +21,6 @@ from ferrule.core.sorting import ByName, sorted_rows
 from ferrule.core.span import Span, damaged, part, require, rest, to_bytes, u8, u64
 from ferrule.formats.macho.leb128 import Stream, append_uleb, uleb_size
 
-KEY_SIZE = 4
 DEEPEST = 4096
 
 

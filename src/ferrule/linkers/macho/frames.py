@@ -13,6 +13,7 @@ from ferrule.core.span import damaged, u32
 from ferrule.formats.macho.eh_frame import CIE_POINTER, FDE_FUNCTION, FrameRecord
 from ferrule.formats.macho.object import word
 from ferrule.formats.macho.unwind_info import UNWIND_MODE_MASK
+from ferrule.linkers.macho.key_sorter import KeySorter
 from ferrule.linkers.macho.relocations import Relocations
 from ferrule.linkers.macho.tables import (
     HAS_INNER_SYMBOLS,
@@ -22,7 +23,6 @@ from ferrule.linkers.macho.tables import (
     ROLE_COMPACT_UNWIND,
     ROLE_EH_FRAME,
     Atoms,
-    KeySorter,
     Tables,
 )
 

@@ -25,8 +25,6 @@ from ferrule.linkers.macho.references import Indirections
 from ferrule.linkers.macho.relocations import Relocations
 from ferrule.linkers.macho.tables import IS_CODE, LIVE, NAMED, Tables
 
-PERSONALITY_MASK = MOST_PERSONALITIES << UNWIND_PERSONALITY_SHIFT
-
 
 @cython.final
 @cython.cclass

@@ -14,8 +14,9 @@ from ferrule.core.numbers import sign_extend
 from ferrule.core.span import is_outside, u32
 from ferrule.formats.macho.leb128 import Stream
 from ferrule.linkers.macho.arch.arm64 import A64_NOP
+from ferrule.linkers.macho.key_sorter import KeySorter
 from ferrule.linkers.macho.relocations import Relocations
-from ferrule.linkers.macho.tables import HAS_HINTS, LIVE, KeySorter, Tables
+from ferrule.linkers.macho.tables import HAS_HINTS, LIVE, Tables
 from ferrule.passes.patching import (
     A64_ADD,
     A64_IMM12_MASK,

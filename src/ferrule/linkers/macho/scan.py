@@ -33,6 +33,7 @@ from ferrule.formats.macho.constants import (
     SECTION_TYPE,
 )
 from ferrule.formats.macho.object import MachObject
+from ferrule.linkers.macho.key_sorter import KeySorter
 from ferrule.linkers.macho.splitting import Splitter
 from ferrule.linkers.macho.tables import (
     ALIAS,
@@ -59,7 +60,6 @@ from ferrule.linkers.macho.tables import (
     WEAK_DEFINITION,
     WEAK_REFERENCE,
     Atoms,
-    KeySorter,
     Sections,
     Tables,
 )

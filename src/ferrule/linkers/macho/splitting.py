@@ -38,6 +38,7 @@ from ferrule.formats.macho.object import (
     SECTION_RESERVED1,
     MachObject,
 )
+from ferrule.linkers.macho.key_sorter import KeySorter
 from ferrule.linkers.macho.tables import (
     IS_CODE,
     IS_FDE,
@@ -54,7 +55,6 @@ from ferrule.linkers.macho.tables import (
     ROLE_STRINGS,
     ROLE_WORDS,
     Atoms,
-    KeySorter,
     Sections,
     Tables,
 )

@@ -54,8 +54,7 @@ from ferrule.linkers.macho.tables import (
     Tables,
 )
 
-# A row is one of these, above the symbol or, for ROW_FIXED, the number of a ready-made entry.
-ROW_SYMBOL = 0
+# A stab is one of these, below its symbol or, for ROW_FIXED, the number of a ready-made entry.
 ROW_STAB = 1
 ROW_SIZE = 2
 ROW_FIXED = 3

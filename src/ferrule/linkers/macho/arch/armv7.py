@@ -31,7 +31,6 @@ from ferrule.linkers.macho.arch.architecture import (
 from ferrule.passes.patching import FIELD_ARM_BRANCH, FIELD_ARM_LOW, FIELD_DATA, FIELD_THUMB_BRANCH
 
 ARM_RELOC_VANILLA = 0
-ARM_RELOC_PAIR = 1
 ARM_RELOC_SECTDIFF = 2
 ARM_RELOC_LOCAL_SECTDIFF = 3
 ARM_RELOC_BR24 = 5
