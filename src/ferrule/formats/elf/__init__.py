@@ -1,0 +1,1 @@
+"""ELF, the object format of Linux and most other Unix systems."""

@@ -1,0 +1,1 @@
+"""A content-addressed store for builds. docs/store-format.md describes what it keeps on disk."""

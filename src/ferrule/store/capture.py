@@ -1,0 +1,114 @@
+"""Taking a snapshot of a folder."""
+
+import os
+import stat
+import time
+from collections.abc import Iterator
+from functools import partial
+from typing import NamedTuple
+
+from ferrule.core.errors import FerruleError
+from ferrule.store.adding import Batch
+from ferrule.store.snapshots import (
+    FILE,
+    FOLDER,
+    LINK,
+    ROOT,
+    Entry,
+    Progress,
+    Snapshot,
+    as_bytes,
+    as_text,
+    encode_manifest,
+    no_progress,
+    refuse_existing,
+    snapshot_path,
+    write_snapshot,
+)
+from ferrule.store.store import Store
+
+BATCH_SIZE = 256 << 20  # bytes of files; between batches, other processes get their turn to write
+MANIFEST_NAME = b"\0manifest"  # no file has this name, so each manifest is coded against the one before
+
+
+class Added(NamedTuple):
+    snapshot: Snapshot
+    stored: int  # the bytes of the new packs
+    skipped: list[str]  # sockets, pipes and devices
+
+
+def add_snapshot(
+    store: Store, name: str, folder: str, *, replace: bool = False, progress: Progress = no_progress
+) -> Added:
+    snapshot_path(store, name)
+    if not replace:
+        refuse_existing(store, name)
+    root = os.fsencode(folder)
+    entries, skipped = scan(root, os.stat(store.folder))
+    files = [entry for entry in entries.values() if entry.kind == FILE]
+    total = sum(entry.size for entry in files)
+
+    def add(batch: Batch, entry: Entry) -> None:
+        path = os.path.join(root, as_bytes(entry.path))
+        with open(path, "rb") as file:
+            before = os.fstat(file.fileno())
+            id, size = batch.add_file(file, before.st_size, as_bytes(entry.path))
+            after = os.fstat(file.fileno())
+        if (before.st_mtime_ns, before.st_size) != (after.st_mtime_ns, after.st_size):
+            raise FerruleError(f"{os.fsdecode(path)} changed while it was being read")
+        entries[entry.path] = entry._replace(content=id.hex(), size=size, modified=after.st_mtime_ns)
+        progress(entry.size, total)
+
+    stored = 0
+    with store.using():
+        portions = list(batches(files))
+        for portion in portions:
+            with store.batch() as batch:
+                store.workers.for_each(portion, partial(add, batch))
+                if portion is portions[-1]:
+                    manifest = batch.add_whole(encode_manifest(list(entries.values())), MANIFEST_NAME)
+            if batch.pack.contents.objects:
+                stored += os.path.getsize(store.packs.path(batch.pack.number))
+        snapshot = Snapshot(name, time.time(), manifest.hex(), len(files), sum(e.size for e in entries.values()))
+        write_snapshot(store, snapshot, replace=replace)
+    return Added(snapshot, stored, skipped)
+
+
+def batches(files: list[Entry]) -> Iterator[list[Entry]]:
+    """There is always one at least."""
+    batch: list[Entry] = []
+    size = 0
+    for entry in files:
+        if size >= BATCH_SIZE:
+            yield batch
+            batch, size = [], 0
+        batch.append(entry)
+        size += entry.size
+    yield batch
+
+
+def scan(root: bytes, store_folder: os.stat_result) -> tuple[dict[str, Entry], list[str]]:
+    """List a folder without following its links, and without the store if that lies inside. Parents come first."""
+    status = os.stat(root)
+    if not stat.S_ISDIR(status.st_mode) or os.path.samestat(status, store_folder):
+        raise FerruleError(f"{os.fsdecode(root)} is not a folder, or is the store itself")
+    entries = {ROOT: Entry(ROOT, FOLDER, stat.S_IMODE(status.st_mode), status.st_mtime_ns, 0, "")}
+    skipped = []
+    folders = [b""]
+    while folders:
+        folder = folders.pop()
+        for name in sorted(os.listdir(os.path.join(root, folder))):
+            relative = os.path.join(folder, name)
+            status = os.lstat(os.path.join(root, relative))
+            entry = Entry(as_text(relative), FOLDER, stat.S_IMODE(status.st_mode), status.st_mtime_ns, 0, "")
+            if stat.S_ISREG(status.st_mode):
+                entries[entry.path] = entry._replace(kind=FILE, size=status.st_size)
+            elif stat.S_ISLNK(status.st_mode):
+                target = as_text(os.readlink(os.path.join(root, relative)))
+                entries[entry.path] = entry._replace(kind=LINK, content=target)
+            elif not stat.S_ISDIR(status.st_mode):
+                skipped.append(entry.path)
+            elif not os.path.samestat(status, store_folder):
+                entries[entry.path] = entry
+                folders.append(relative)
+    return entries, skipped

@@ -1,0 +1,58 @@
+"""Durable files, and locks that end with their process."""
+
+import fcntl
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import BinaryIO
+
+from ferrule.core.errors import FerruleError
+
+TEMPORARY_PREFIX = ".ferrule-"
+
+
+class DamageError(FerruleError):
+    """Something in the store is missing, or is not what was written."""
+
+
+def temporary_name() -> str:
+    return f"{TEMPORARY_PREFIX}{os.urandom(8).hex()}.tmp"
+
+
+def sync_folder(path: str) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+@contextmanager
+def durable_file(path: str) -> Iterator[BinaryIO]:
+    """Write a file that appears whole or not at all, and is on the disk when the block ends."""
+    folder = os.path.dirname(path)
+    temporary = os.path.join(folder, temporary_name())
+    try:
+        with open(temporary, "xb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(temporary, path)
+    except BaseException as error:
+        with suppress(OSError):
+            os.unlink(temporary)
+        if isinstance(error, OSError) and error.filename in (None, temporary):
+            error.filename = path
+        raise
+    sync_folder(folder)
+
+
+@contextmanager
+def locked(path: str, *, shared: bool) -> Iterator[None]:
+    """Each call opens the file anew, so threads exclude each other as processes do."""
+    descriptor = os.open(path, (os.O_RDONLY if shared else os.O_RDWR) | os.O_CREAT, 0o666)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_SH if shared else fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)

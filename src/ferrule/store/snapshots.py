@@ -1,0 +1,143 @@
+"""Snapshots. Each is a small file that names a manifest: an object with a line of JSON for each thing in the folder."""
+
+import json
+import os
+from collections.abc import Callable
+from typing import NamedTuple
+from urllib.parse import quote, unquote
+
+from ferrule.core.errors import FerruleError
+from ferrule.store.files import DamageError, durable_file, sync_folder
+from ferrule.store.packs import checksum_of
+from ferrule.store.store import Store
+
+FILE = "file"
+FOLDER = "folder"
+LINK = "link"
+ROOT = "."
+SUFFIX = ".snapshot"
+LONGEST_FILE_NAME = 255
+
+Progress = Callable[[int, int], None]  # is given the bytes that have just been done, and how many there are in all
+
+
+def no_progress(done: int, total: int) -> None:
+    pass
+
+
+class Entry(NamedTuple):
+    path: str  # names and link targets are bytes, read as UTF-8 with the rest escaped
+    kind: str
+    mode: int
+    modified: int  # nanoseconds
+    size: int
+    content: str  # a file's id in hexadecimal, or a link's target
+
+
+class Snapshot(NamedTuple):
+    name: str
+    time: float
+    manifest: str
+    files: int
+    size: int
+
+
+def as_text(name: bytes) -> str:
+    return name.decode(errors="surrogateescape")
+
+
+def as_bytes(name: str) -> bytes:
+    return name.encode(errors="surrogateescape")
+
+
+def snapshot_path(store: Store, name: str) -> str:
+    file_name = quote(as_bytes(name), safe="").replace(".", "%2E", name.startswith(".")) + SUFFIX
+    if not name or len(file_name) > LONGEST_FILE_NAME:
+        raise FerruleError(f"a snapshot's name cannot be {'so long' if name else 'empty'}")
+    return store.path("snapshots", file_name)
+
+
+def snapshot_names(store: Store) -> list[str]:
+    names = (name for name in os.listdir(store.path("snapshots")) if name.endswith(SUFFIX))
+    return sorted(unquote(name.removesuffix(SUFFIX), errors="surrogateescape") for name in names)
+
+
+class NoSuchSnapshotError(FerruleError):
+    def __init__(self, store: Store, name: str) -> None:
+        super().__init__(f"{store.folder} has no snapshot named {name}")
+
+
+def read_snapshot(store: Store, name: str) -> Snapshot:
+    try:
+        with open(snapshot_path(store, name), "rb") as file:
+            line, _, checksum = file.read().partition(b"\n")
+    except FileNotFoundError:
+        raise NoSuchSnapshotError(store, name) from None
+    if checksum != b"%016x\n" % checksum_of(line):
+        raise DamageError(f"{snapshot_path(store, name)} fails its checksum")
+    return Snapshot(**json.loads(line))._replace(name=name)
+
+
+def read_snapshots(store: Store) -> tuple[list[Snapshot], dict[str, DamageError]]:
+    """Return those that can be read, the oldest first, and what is wrong with the others."""
+    snapshots, damaged = [], {}
+    for name in snapshot_names(store):
+        try:
+            snapshots.append(read_snapshot(store, name))
+        except NoSuchSnapshotError:
+            continue  # someone has just removed it
+        except DamageError as error:
+            damaged[name] = error
+    return sorted(snapshots, key=lambda snapshot: snapshot.time), damaged
+
+
+def refuse_existing(store: Store, name: str) -> None:
+    if os.path.exists(snapshot_path(store, name)):
+        raise FerruleError(f"{store.folder} already has a snapshot named {name}; --replace would replace it")
+
+
+def write_snapshot(store: Store, snapshot: Snapshot, *, replace: bool) -> None:
+    line = json.dumps(snapshot._asdict()).encode()
+    with store.writing():
+        if not replace:
+            refuse_existing(store, snapshot.name)
+        with durable_file(snapshot_path(store, snapshot.name)) as file:
+            file.write(b"%s\n%016x\n" % (line, checksum_of(line)))
+
+
+def remove_snapshots(store: Store, names: list[str]) -> None:
+    """Their bytes stay until the next collection."""
+    with store.writing():
+        for name in names:
+            if not os.path.exists(snapshot_path(store, name)):
+                raise NoSuchSnapshotError(store, name)
+        for name in set(names):
+            os.unlink(snapshot_path(store, name))
+        sync_folder(store.path("snapshots"))
+
+
+def encode_manifest(entries: list[Entry]) -> bytes:
+    return "".join(json.dumps(entry, separators=(",", ":")) + "\n" for entry in entries).encode()
+
+
+def read_manifest(store: Store, snapshot: Snapshot) -> list[Entry]:
+    store.refresh()  # the snapshot may be newer than what this process has seen of the packs
+    return [Entry(*json.loads(line)) for line in store.reader.read_whole(bytes.fromhex(snapshot.manifest)).splitlines()]
+
+
+def differences(store: Store, old_name: str, new_name: str) -> dict[str, list[str]]:
+    """List the paths that were added, removed and changed, and those that differ only in mode or time."""
+    with store.using():
+        old, new = (
+            {entry.path: entry for entry in read_manifest(store, read_snapshot(store, name))}
+            for name in (old_name, new_name)
+        )
+    found: dict[str, list[str]] = {"added": [], "removed": [], "changed": [], "mode": [], "time": []}
+    for path in sorted(old.keys() | new.keys()):
+        if path not in old or path not in new:
+            found["added" if path in new else "removed"].append(path)
+        elif (old[path].kind, old[path].content) != (new[path].kind, new[path].content):
+            found["changed"].append(path)
+        elif old[path] != new[path]:
+            found["mode" if old[path].mode != new[path].mode else "time"].append(path)
+    return found

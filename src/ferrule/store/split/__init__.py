@@ -1,0 +1,1 @@
+"""Taking objects apart into pieces and streams, and putting them together again."""

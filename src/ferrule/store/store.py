@@ -1,0 +1,156 @@
+"""A store's folder, its locks, and the objects that are kept under keys.
+
+format       the version
+packs/       all objects and blocks
+snapshots/   a small file for each
+index.db     a cache
+use.lock     shared by every command, and held alone by the collector
+gate.lock    held by the collector while it waits for that
+write.lock   held while a pack or a snapshot is being written
+"""
+
+import os
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+
+from ferrule.core.errors import FerruleError
+from ferrule.core.threads import Workers
+from ferrule.store.adding import Batch
+from ferrule.store.files import TEMPORARY_PREFIX, DamageError, durable_file, locked, sync_folder
+from ferrule.store.index import SOUND, Index
+from ferrule.store.packs import Key, Packs, PackWriter
+from ferrule.store.reading import Reader
+
+FORMAT_VERSION = 1
+FORMAT_TEXT = b"ferrule store %d\n"
+FOLDERS = ("packs", "snapshots")
+LOCKS = ("gate.lock", "use.lock", "write.lock")
+
+
+class NothingNewError(Exception):
+    """Abandons a pack that would be empty."""
+
+
+class Store:
+    """Threads may share one, and processes the folder."""
+
+    def __init__(self, folder: str, *, create: bool = False, threads: int | None = None) -> None:
+        self.folder = folder
+        if create and not os.path.exists(self.path("format")):
+            self.create()
+        self.check_format()
+        self.workers = Workers(threads)
+        self.packs = Packs(self.path("packs"))
+        self.index = Index(self.path("index.db"), self.packs)
+        self.reader = Reader(self.packs, self.index)
+
+    def path(self, *names: str) -> str:
+        return os.path.join(self.folder, *names)
+
+    def create(self) -> None:
+        os.makedirs(self.folder, exist_ok=True)
+        names = {name for name in os.listdir(self.folder) if not name.startswith(TEMPORARY_PREFIX)}
+        if "format" not in names and names - {*FOLDERS, *LOCKS, "lost+found"}:
+            raise FerruleError(f"{self.folder} is not a store, and is not empty")
+        for name in FOLDERS:
+            os.makedirs(self.path(name), exist_ok=True)
+        with locked(self.path("use.lock"), shared=True), self.writing():
+            if not os.path.exists(self.path("format")):
+                with durable_file(self.path("format")) as file:
+                    file.write(FORMAT_TEXT % FORMAT_VERSION)
+        sync_folder(os.path.dirname(os.path.abspath(self.folder)))
+
+    def check_format(self) -> None:
+        try:
+            with open(self.path("format"), "rb") as file:
+                text = file.read(100)
+        except FileNotFoundError:
+            raise FerruleError(f"there is no store in {self.folder}") from None
+        if text.split() != (FORMAT_TEXT % FORMAT_VERSION).split():
+            found = text.decode(errors="replace").strip()
+            raise FerruleError(f"{self.path('format')} says {found!r}, but this ferrule reads version {FORMAT_VERSION}")
+
+    def refresh(self, *, anew: bool = False) -> None:
+        before = self.index.packs_that_are(SOUND)
+        self.index.refresh(anew=anew)
+        if anew or not set(before) <= set(self.index.packs_that_are(SOUND)):
+            self.reader.forget_pool()  # the collector has emptied blocks
+
+    @contextmanager
+    def using(self, *, alone: bool = False) -> Iterator[None]:
+        """Nothing is collected during this block, so what has been added stays until something refers to it."""
+        with ExitStack() as held:
+            # The gate keeps a stream of readers from starving the collector.
+            with locked(self.path("gate.lock"), shared=not alone):
+                held.enter_context(locked(self.path("use.lock"), shared=not alone))
+            self.refresh()
+            yield
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        with locked(self.path("write.lock"), shared=False):
+            yield
+
+    def tip(self) -> list[int]:
+        """Read from the last pack itself: a mistake here would give two blocks one number."""
+        with suppress(DamageError):
+            for number in self.packs.numbers()[-1:]:
+                return self.packs.contents(number).tip
+        return []
+
+    @contextmanager
+    def new_pack(self) -> Iterator[PackWriter]:
+        number = max(self.packs.numbers(), default=0) + 1
+        with durable_file(self.packs.path(number)) as file:
+            yield PackWriter(file, number)
+
+    @contextmanager
+    def batch(self) -> Iterator[Batch]:
+        """Within `using`. What is added is durable when the block ends."""
+        with self.writing():
+            self.refresh()
+            self.remove_temporary_files()
+            try:
+                with suppress(NothingNewError), self.new_pack() as pack:
+                    batch = Batch(self.reader, pack, self.tip(), self.workers)
+                    yield batch
+                    if not pack.contents.objects and not pack.contents.keys:
+                        sync_folder(self.packs.folder)  # whoever wrote the objects may have been killed before this
+                        raise NothingNewError
+                    batch.finish()
+            except BaseException:
+                self.reader.forget_pool()  # it has blocks that were never written
+                raise
+            self.refresh()
+
+    def remove_temporary_files(self) -> None:
+        """Whoever may write knows that these are left from a process that was killed."""
+        for folder in FOLDERS:
+            for name in os.listdir(self.path(folder)):
+                if name.startswith(TEMPORARY_PREFIX):
+                    os.unlink(self.path(folder, name))
+
+    def put(self, key: str, data: bytes, *, name: str = "") -> None:
+        """Keep one object under a key. `name` says which earlier object it is a new version of, if that is known."""
+        with self.using(), self.batch() as batch:
+            id = batch.add(data, name.encode(errors="surrogateescape"))
+            batch.pack.contents.keys.append(Key(key, id, time.time(), batch.pack.number))
+
+    def get(self, key: str) -> bytes | None:
+        with self.using():
+            found = self.index.stored_keys("WHERE key = ?", key)
+            return self.reader.read_whole(found[0].id) if found else None
+
+    def sizes(self) -> dict[str, int]:
+        """Return the size of each file, by its path in the store."""
+        sizes = {}
+        for folder in ("", *FOLDERS):
+            for entry in os.scandir(self.path(folder)):
+                with suppress(FileNotFoundError):
+                    if entry.is_file():
+                        sizes[os.path.join(folder, entry.name)] = entry.stat().st_size
+        return sizes
+
+    def size(self) -> int:
+        return sum(self.sizes().values())
