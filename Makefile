@@ -20,6 +20,7 @@ packages:
 
 demo: build
 	PATH="$(abspath $(BIN)):$$PATH" examples/hello/run build/demo
+	PATH="$(abspath $(BIN)):$$PATH" examples/hello/run-macos build/demo
 
 test: build
 	$(PYTEST)
