@@ -132,3 +132,10 @@ def test_dependency_info():
     link(build("main.c", CALLER), "-L.", f"-l{archive('liba.a', returning('f', 1))[3]}", "-dependency_info", "info")
     entries = Path("info").read_bytes().split(b"\0")
     assert {b"\x10main.o", b"\x10./liba.a", b"\x11./liba.tbd", b"\x40out"} <= set(entries)
+
+
+def test_a_reproduction_links_the_same():
+    link(build("main.c", CALLER), archive("liba.a", returning("f", 1)), "--reproduce", "copy.tar")
+    run("tar", "xf", "copy.tar")
+    run("ld64.ferrule", "@response.txt", cwd="copy")
+    assert Path("copy/out").read_bytes() == Path("out").read_bytes()

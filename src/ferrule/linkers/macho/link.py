@@ -53,10 +53,14 @@ def link(options: Options, diagnostics: Diagnostics, notes: list[str]) -> LinkRe
         try:
             maps = link_slices(links, file, timings)
         finally:
+            if options.reproduce:
+                from ferrule.linkers.macho.reports import reproduce
+
+                reproduce(links)
             files.check_unchanged()
         if options.map_file:
             outputs.write(options.map_file, os.fsencode(maps))
-        if options.dependency_info or options.reproduce or options.time_trace is not None:
+        if options.dependency_info or options.time_trace is not None:
             from ferrule.linkers.macho.reports import write_reports
 
             write_reports(links, outputs, timings.seconds)

@@ -27,8 +27,6 @@ def write_reports(links: list[Link], outputs: Outputs, seconds: dict[str, float]
     options = links[0].options
     if options.dependency_info:
         outputs.write(options.dependency_info, dependency_info(links))
-    if options.reproduce:
-        outputs.write(options.reproduce, reproduction(links))
     if options.time_trace is not None:
         outputs.write(options.time_trace or f"{options.output}.time-trace", time_trace(seconds))
 
@@ -55,16 +53,14 @@ def time_trace(seconds: dict[str, float]) -> bytes:
     return json.dumps({"traceEvents": events}).encode()
 
 
-def reproduction(links: list[Link]) -> bytes:
-    """A tar file of every input, under its absolute path, with a `response.txt` that links them from there."""
-    import io
+def reproduce(links: list[Link]) -> None:
     import shlex
-    import tarfile
+
+    from ferrule.core.reproduction import relocated, write_reproduction
 
     options = links[0].options
-    root = os.path.splitext(os.path.basename(options.reproduce))[0]
-    paths = {os.path.abspath(path): None for link in links for path in link.opened + options.text_inputs}
-    folders = {*options.system_roots, *options.library_paths, *options.framework_paths}
+    paths = [path for link in links for path in link.opened] + options.text_inputs
+    known = {*paths, *options.system_roots, *options.library_paths, *options.framework_paths}
     words = []
     for previous, argument in zip(["", *options.command_line], options.command_line, strict=False):
         flag = argument[:2] if argument[:2] in ("-L", "-F") and argument[2:] else ""
@@ -72,16 +68,8 @@ def reproduction(links: list[Link]) -> bytes:
         if previous == "-o":
             words.append(os.path.basename(argument))
         elif "--reproduce" not in (previous, argument.partition("=")[0]):
-            is_path = value in folders or os.path.abspath(value) in paths
-            words.append(flag + os.path.abspath(value).lstrip("/") if is_path else argument)
-    response, out = tarfile.TarInfo(f"{root}/response.txt"), io.BytesIO()
-    text = os.fsencode("".join(f"{shlex.quote(each)}\n" for each in words))
-    response.size = len(text)
-    with tarfile.open(fileobj=out, mode="w", dereference=True) as archive:
-        archive.addfile(response, io.BytesIO(text))
-        for path in paths:
-            archive.add(path, root + path)
-    return out.getvalue()
+            words.append(flag + relocated(value) if value in known else argument)
+    write_reproduction(options.reproduce, paths, "".join(f"{shlex.quote(each)}\n" for each in words))
 
 
 class MapFile:
