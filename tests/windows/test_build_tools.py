@@ -129,3 +129,18 @@ def test_meson_with_clang_cl(msvc_environment):
 def test_meson_with_clang_for_mingw():
     meson(f"c = ['clang', '--target={MINGW}']\nc_ld = '{FERRULE_BIN}/ld.ferrule'\nar = 'llvm-ar'\n")
     check_result(has_pdb=False)
+
+
+@pytest.mark.parametrize("driver", [(f"{MINGW}-gcc-posix",), ("clang-cl", "/GS-", "-flto", "-fuse-ld=lld")])
+def test_aliases_for_drivers_that_insist_on_a_name(driver, msvc_environment):
+    for _ in range(2):
+        run("ferrule", "aliases", "names")
+    flags = ("/clang:-Bnames/", "/Femain.exe") if driver[0] == "clang-cl" else ("-Bnames/", "-omain.exe")
+    wrapper = "/link /verbose" if driver[0] == "clang-cl" else "-Wl,--verbose"
+    assert ": loaded " in run(*driver, *flags, "main.c", "one.c", "two.c", *wrapper.split(), env=msvc_environment).err
+    assert wine("main.exe", status=3) == "built\n"
+
+
+def test_an_alias_never_replaces_a_real_tool():
+    write("names/lld-link", "the real one")
+    assert "cannot make names/lld-link: File exists" in run("ferrule", "aliases", "names", status=1).err

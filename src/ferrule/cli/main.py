@@ -5,7 +5,10 @@ import sys
 
 from ferrule import __version__
 
-SUBCOMMANDS = {"store": "keep many builds in little space"}
+SUBCOMMANDS = {
+    "aliases": "make the linker names that some compiler drivers insist on",
+    "store": "keep many builds in little space",
+}
 USAGE_ERROR = 2
 
 

@@ -12,6 +12,16 @@ from __future__ import annotations
 import posixpath
 
 from ferrule.core.errors import FormatError
+from ferrule.formats.dwarf.abbreviations import (
+    DW_FORM_DATA1,
+    DW_FORM_DATA2,
+    DW_FORM_DATA4,
+    DW_FORM_DATA8,
+    DW_FORM_DATA16,
+    DW_FORM_LINE_STRP,
+    DW_FORM_STRING,
+    DW_FORM_UDATA,
+)
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -30,14 +40,6 @@ DW_LNE_SET_ADDRESS = 2
 DW_LNCT_PATH = 1
 DW_LNCT_DIRECTORY_INDEX = 2
 
-DW_FORM_DATA2 = 0x05
-DW_FORM_DATA4 = 0x06
-DW_FORM_DATA8 = 0x07
-DW_FORM_STRING = 0x08
-DW_FORM_DATA1 = 0x0B
-DW_FORM_UDATA = 0x0F
-DW_FORM_DATA16 = 0x1E
-DW_FORM_LINE_STRP = 0x1F
 FORM_SIZES = {DW_FORM_DATA1: 1, DW_FORM_DATA2: 2, DW_FORM_DATA4: 4, DW_FORM_DATA8: 8, DW_FORM_DATA16: 16}
 
 OFFSET_SIZE = 4
