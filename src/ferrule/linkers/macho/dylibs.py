@@ -220,7 +220,9 @@ class Dylibs:
 
 
 def mark_sub_libraries(link: Link) -> None:
-    wanted = [(f"-sub_library {name}", (f"{name}.dylib", f"{name}.tbd")) for name in link.options.sub_libraries]
+    wanted: list[tuple[str, tuple[str, ...]]] = [
+        (f"-sub_library {name}", (name, f"{name}.dylib", f"{name}.tbd")) for name in link.options.sub_libraries
+    ]
     wanted += [(f"-sub_umbrella {name}", (name, f"{name}.tbd")) for name in link.options.sub_umbrellas]
     for flag, names in wanted:
         matches = [each for each in link.libraries if os.path.basename(each.path) in names]
