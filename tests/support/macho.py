@@ -1,11 +1,14 @@
 """Building small Apple programs, and linking them with ferrule and with its peers."""
 
+import asyncio
 import shutil
 import sys
 import zipfile
 from pathlib import Path
 
-from tests.support.commands import cache_lock, run, write
+import rattler
+
+from tests.support.commands import CACHE, cache_lock, run, write
 from tests.support.macho_images import differences
 
 # For each processor: clang's target, and the values of -platform_version.
@@ -84,7 +87,10 @@ def conda_environment(name, *packages):
     with cache_lock(name) as folder:
         if not (folder / "ready").exists():
             shutil.rmtree(folder, ignore_errors=True)
-            run("micromamba", "create", "--quiet", "--yes", "--prefix", folder, "--channel=conda-forge", *packages)
+            records = asyncio.run(
+                rattler.solve(["conda-forge"], packages, virtual_packages=rattler.VirtualPackage.detect())
+            )
+            asyncio.run(rattler.install(records, folder, cache_dir=CACHE / "conda-packages", show_progress=False))
             (folder / "ready").touch()
         return folder
 
