@@ -51,3 +51,13 @@ def sign_extend(value: int64_t, bits: int64_t) -> int64_t:
 def aligned(value: int, alignment: int) -> int:
     """`align_up`, for plain Python."""
     return align_up(value, alignment)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def fits(value: int64_t, bits: int64_t) -> cython.bint:
+    """Tell whether a signed field of that many bits can hold the value."""
+    limit = cython.cast(int64_t, 1) << (bits - 1)
+    return -limit <= value < limit

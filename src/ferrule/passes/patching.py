@@ -7,7 +7,7 @@ import cython
 from cython.cimports.libc.stdint import int64_t
 
 from ferrule.core.buffer import Buffer
-from ferrule.core.numbers import MAX_U8, MAX_U16, MAX_U32, sign_extend
+from ferrule.core.numbers import MAX_U8, MAX_U16, MAX_U32, fits, sign_extend
 from ferrule.core.span import u8, u32
 
 FIELD_DATA = 0
@@ -54,15 +54,6 @@ THUMB_LINKS = 0x4000_0000
 THUMB_STAYS = 0x1000_0000  # clear in BLX
 THUMB_BRANCH_BITS = 0x8000_F000
 THUMB_IMM16_MASK = 0x70FF_040F
-
-
-@cython.cfunc
-@cython.inline
-@cython.nogil
-@cython.exceptval(check=False)
-def fits(value: int64_t, bits: int64_t) -> cython.bint:
-    limit = cython.cast(int64_t, 1) << (bits - 1)
-    return -limit <= value < limit
 
 
 @cython.cfunc

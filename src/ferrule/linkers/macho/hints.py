@@ -10,7 +10,7 @@ from cython.cimports.libc.stdint import int64_t
 from ferrule.core.buffer import Buffer
 from ferrule.core.columns import Column32, clear
 from ferrule.core.digest import Digest, DigestTable, mix
-from ferrule.core.numbers import sign_extend
+from ferrule.core.numbers import fits, sign_extend
 from ferrule.core.span import is_outside, u32
 from ferrule.formats.macho.leb128 import Stream
 from ferrule.linkers.macho.arch.arm64 import A64_NOP
@@ -24,7 +24,6 @@ from ferrule.passes.patching import (
     A64_PAGE_MASK,
     access_scale,
     adr_bits,
-    fits,
     replace_bits,
 )
 

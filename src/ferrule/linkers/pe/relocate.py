@@ -9,7 +9,7 @@ from ferrule.core.buffer import Buffer
 from ferrule.core.columns import Column8, Column32
 from ferrule.core.errors import FerruleError
 from ferrule.core.names import printable
-from ferrule.core.numbers import MAX_U16, MAX_U32, sign_extend
+from ferrule.core.numbers import MAX_U16, MAX_U32, fits, sign_extend
 from ferrule.core.span import Span, damaged, u16, u32, u64
 from ferrule.formats.coff.constants import IMAGE_SCN_MEM_DISCARDABLE
 from ferrule.formats.coff.object import relocation, relocation_place, relocation_type
@@ -38,7 +38,6 @@ from ferrule.linkers.pe.arch.arm64_fields import (
     address_addend,
     branch_reaches,
     field_of,
-    fits,
     load_scale,
     with_address,
     with_branch,

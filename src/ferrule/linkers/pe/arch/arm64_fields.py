@@ -3,7 +3,7 @@
 import cython
 from cython.cimports.libc.stdint import int64_t
 
-from ferrule.core.numbers import sign_extend
+from ferrule.core.numbers import fits, sign_extend
 
 INSTRUCTION_SHIFT = 2  # a branch counts instructions
 UNCONDITIONAL_BRANCH_BITS = 26  # that field starts at bit 0; those of conditional branches start at bit 5
@@ -31,13 +31,6 @@ def field_of(instruction: int64_t, shift: int64_t, bits: int64_t) -> int64_t:
 @cython.nogil
 def with_field(instruction: int64_t, shift: int64_t, bits: int64_t, value: int64_t) -> int64_t:
     return instruction ^ (field_of(instruction, shift, bits) ^ field_of(value, 0, bits)) << shift
-
-
-@cython.cfunc
-@cython.inline
-@cython.nogil
-def fits(value: int64_t, bits: int64_t) -> cython.bint:
-    return sign_extend(field_of(value, 0, bits), bits) == value
 
 
 @cython.cfunc
