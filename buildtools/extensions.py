@@ -48,7 +48,14 @@ def translate() -> dict[str, Path]:
     write_if_changed(staged_path(LIBRARY), f"MODULES = {entry_points!r}\n")
     entry_points[LIBRARY] = staged_path(LIBRARY).stem
     sources = [str(staged_path(name)) for name in entry_points]
-    cythonize(sources, include_path=[str(STAGED)], compiler_directives=DIRECTIVES, nthreads=os.cpu_count(), quiet=True)
+    cythonize(
+        sources,
+        include_path=[str(STAGED)],
+        compiler_directives=DIRECTIVES,
+        nthreads=os.cpu_count(),
+        quiet=True,
+        cache=os.environ.get("CYTHON_CACHE_DIR", False),  # lets several checkouts share their translations
+    )
     return {entry_point: staged_path(name).with_suffix(".c") for name, entry_point in entry_points.items()}
 
 
