@@ -13,7 +13,7 @@ def test_the_demo():
 
 def test_the_product_is_python():
     suffixes = {path.suffix for path in (ROOT / "src/ferrule").rglob("*") if path.is_file()}
-    assert suffixes <= {".py", ".pyc", ".pyi", ".pxd", ".so"}
+    assert suffixes <= {".py", ".pyc", ".pyi", ".pxd", ".so", ".typed"}
 
 
 def test_a_link_imports_no_slow_module():
