@@ -72,8 +72,8 @@ def test_mistakes_get_clear_errors(builds):
     ferrule_store("add", "one", "two", "--replace")
     ferrule_store("restore", "one", "out")
     assert tree("out") == tree("two")
-    write("store/format", "ferrule store 2\n")
-    assert "reads version 1" in ferrule_store("list", status=1).err
+    write("store/format", "ferrule store 3\n")
+    assert "reads up to version 2" in ferrule_store("list", status=1).err
 
 
 def test_the_store_and_pipes_are_left_out_of_a_snapshot():

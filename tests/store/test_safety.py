@@ -3,8 +3,10 @@ import itertools
 import json
 import os
 import shutil
+import sqlite3
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -208,6 +210,18 @@ def test_a_manifest_cannot_lead_outside(path):
     os.symlink("../outside", "out/link")
     ferrule_store("restore", "bad", "out", status=1)
     assert os.listdir("outside") == []
+
+
+def test_version_1_is_raised_by_the_first_write_and_not_by_reading(builds):
+    shutil.copytree(Path(__file__).parent / "version1/store", "store")
+    with closing(sqlite3.connect("store/index.db")) as index:  # as version 1 left it
+        index.execute("CREATE TABLE IF NOT EXISTS keys (key PRIMARY KEY, id, time, pack)")
+    before = {path: path.read_bytes() for path in Path("store").rglob("*") if path.is_file()}
+    ferrule_store("restore", ask("list")[0]["name"], "out")
+    assert ask("verify")["problems"] == [] and all(path.read_bytes() == data for path, data in before.items())
+    ferrule_store("add", "one", "one")
+    assert Path("store/format").read_text() == "ferrule store 2\n" and Store("store").get("a key") == b"a value"
+    assert {path.name for path, data in before.items() if path.read_bytes() != data} == {"format", "index.db"}
 
 
 def test_a_store_of_version_1_opens_and_takes_more(builds):

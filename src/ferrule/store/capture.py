@@ -20,9 +20,9 @@ from ferrule.store.snapshots import (
     as_bytes,
     as_text,
     encode_manifest,
+    file_name_of,
     no_progress,
     refuse_existing,
-    snapshot_path,
     write_snapshot,
 )
 from ferrule.store.store import Store
@@ -40,7 +40,7 @@ class Added(NamedTuple):
 def add_snapshot(
     store: Store, name: str, folder: str, *, replace: bool = False, progress: Progress = no_progress
 ) -> Added:
-    snapshot_path(store, name)
+    file_name_of(name)
     if not replace:
         refuse_existing(store, name)
     root = os.fsencode(folder)
@@ -68,7 +68,7 @@ def add_snapshot(
                 if portion is portions[-1]:
                     manifest = batch.add_whole(encode_manifest(list(entries.values())), MANIFEST_NAME)
             if batch.pack.contents.objects:
-                stored += os.path.getsize(store.packs.path(batch.pack.number))
+                stored += store.packs.size(batch.pack.number)
         snapshot = Snapshot(name, time.time(), manifest.hex(), len(files), sum(e.size for e in entries.values()))
         write_snapshot(store, snapshot, replace=replace)
     return Added(snapshot, stored, skipped)

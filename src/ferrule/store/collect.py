@@ -4,7 +4,6 @@ It writes what is still needed of the packs that hold garbage into one new pack,
 So the moment that pack gets its name is the only one at which anything changes.
 """
 
-import os
 import time
 from collections import Counter, defaultdict
 from functools import partial
@@ -13,7 +12,7 @@ from typing import NamedTuple
 from ferrule.core.arena import Arena
 from ferrule.core.columns import Column8
 from ferrule.store.adding import count_marked, write_group
-from ferrule.store.files import DamageError, sync_folder
+from ferrule.store.files import DamageError
 from ferrule.store.index import REPLACED, SOUND, UNREADABLE
 from ferrule.store.packs import NO_POOL, Group, Key, PackWriter, StoredObject
 from ferrule.store.snapshots import (
@@ -125,11 +124,9 @@ def evict(store: Store, roots: list[Root], count: int, progress: Progress) -> li
 
 
 def delete_replaced(store: Store) -> None:
-    sync_folder(store.packs.folder)  # the pack that replaces them must be on the disk first
-    for number in store.index.packs_that_are(REPLACED):
-        os.unlink(store.packs.path(number))
-    sync_folder(store.packs.folder)
-    store.refresh(anew=True)
+    store.refresh()
+    store.packs.delete(store.index.packs_that_are(REPLACED))
+    store.refresh()
 
 
 class Compaction:
@@ -176,7 +173,7 @@ class Compaction:
             contents = self.store.packs.contents(number)
             if unchanged[number] != len(contents.objects) + len(contents.groups) + len(contents.keys):
                 stale.add(number)
-            elif os.path.getsize(self.store.packs.path(number)) < SMALL_PACK:
+            elif self.store.packs.size(number) < SMALL_PACK:
                 small.add(number)
         return stale | small if stale or len(small) > 1 else stale
 
@@ -196,7 +193,6 @@ class Compaction:
             pack.contents.replaces.extend(sorted(replaced))
             pack.contents.tip.extend(tip)
             pack.finish()
-        self.store.refresh()
         delete_replaced(self.store)
 
     def move_group(self, pack: PackWriter, group: Group) -> None:

@@ -47,6 +47,46 @@ def durable_file(path: str) -> Iterator[BinaryIO]:
     sync_folder(folder)
 
 
+class SnapshotFiles:
+    """The small files that name snapshots. A name that is not there raises FileNotFoundError."""
+
+    def __init__(self, folder: str) -> None:
+        self.folder = folder
+
+    def path(self, name: str) -> str:
+        return os.path.join(self.folder, name)
+
+    def names(self) -> list[str]:
+        return os.listdir(self.folder)
+
+    def has(self, name: str) -> bool:
+        return os.path.exists(self.path(name))
+
+    def read(self, name: str) -> bytes:
+        with open(self.path(name), "rb") as file:
+            return file.read()
+
+    def write(self, name: str, data: bytes) -> None:
+        with durable_file(self.path(name)) as file:
+            file.write(data)
+
+    def delete(self, names: set[str]) -> None:
+        for name in names:
+            os.unlink(self.path(name))
+        sync_folder(self.folder)
+
+
+@contextmanager
+def claimed(path: str, refusal: str) -> Iterator[None]:
+    """Hold a lock alone, or fail at once."""
+    with open(path, "ab") as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise FerruleError(refusal) from None
+        yield
+
+
 @contextmanager
 def locked(path: str, *, shared: bool) -> Iterator[None]:
     """Each call opens the file anew, so threads exclude each other as processes do."""

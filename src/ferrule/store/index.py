@@ -11,16 +11,18 @@ from contextlib import suppress
 from typing import Any
 
 from ferrule.store.files import DamageError
-from ferrule.store.packs import Contents, Group, Key, Packs, Place, StoredObject
+from ferrule.store.packs import REMOVED, Contents, Group, Key, Packs, Place, StoredObject
 
 PLACE = "pack, at, length, checksum"
 TABLES = {
     "packs": "number INTEGER PRIMARY KEY, state",
     "objects": f"id, pool, kind, size, first_new, end, base, chain, name, {PLACE}, UNIQUE (id, pool)",
     "groups": f"pool, first, end, live, memory, {PLACE}, PRIMARY KEY (pool, first)",
-    "keys": "key PRIMARY KEY, id, time, pack",
+    "keys": "key PRIMARY KEY, id, time, envelope, pack",
 }
 INDEXES = {"by_name": "objects (name)", "by_block": "objects (pool, first_new) WHERE end > first_new"}
+LAYOUT = 2  # an index with other tables is started anew
+IN_MEMORY = ":memory:"
 SOUND = 0
 REPLACED = 1
 UNREADABLE = 2
@@ -38,13 +40,15 @@ class Index:
 
     def connect(self, path: str) -> sqlite3.Connection:
         self.database = sqlite3.connect(path, WAIT_SECONDS, isolation_level=None, check_same_thread=False)
-        self.database.execute("PRAGMA page_size = 1024")
-        self.database.execute("PRAGMA auto_vacuum = FULL")
-        for name, columns in TABLES.items():
-            self.database.execute(f"CREATE TABLE IF NOT EXISTS {name} ({columns})")
-        for name, columns in INDEXES.items():
-            self.database.execute(f"CREATE INDEX IF NOT EXISTS {name} ON {columns}")
+        if self.database.execute("PRAGMA user_version").fetchone() != (LAYOUT,):
+            make_tables(self.database)
         return self.database
+
+    def move(self, path: str) -> None:
+        with self.lock:
+            self.close()
+            self.path = path
+            self.refresh(anew=True)
 
     def close(self) -> None:
         with self.lock:
@@ -65,7 +69,7 @@ class Index:
         if not isinstance(error, sqlite3.OperationalError) or error.sqlite_errorcode == sqlite3.SQLITE_ERROR:
             with suppress(OSError):
                 os.unlink(self.path)
-        self.update(self.connect(":memory:"), anew=True)
+        self.update(self.connect(IN_MEMORY), anew=True)
 
     def update(self, database: sqlite3.Connection, anew: bool) -> None:
         states = dict(database.execute("SELECT * FROM packs"))
@@ -77,23 +81,32 @@ class Index:
         self.states = states
 
     def enter_packs(self, database: sqlite3.Connection, anew: bool) -> None:
-        known = [number for (number,) in database.execute("SELECT number FROM packs")]
         present = self.packs.numbers()
-        if anew or present[: len(known)] != known:
-            known = []
-            for name in TABLES:
-                database.execute(f"DELETE FROM {name}")
-        for number in present[len(known) :]:
+        if not anew:
+            (last,) = database.execute("SELECT coalesce(max(number), -1) FROM packs").fetchone()
+            self.enter_each(database, [number for number in present if number > last])
+            states = dict(database.execute("SELECT * FROM packs"))
+            gone = states.keys() - present
+            if states.keys() >= set(present) and all(states[number] == REPLACED for number in gone):
+                database.executemany("DELETE FROM packs WHERE number = ?", [(number,) for number in gone])
+                return
+        for name in TABLES:
+            database.execute(f"DELETE FROM {name}")
+        self.enter_each(database, present)
+
+    def enter_each(self, database: sqlite3.Connection, numbers: list[int]) -> None:
+        for number in numbers:
             try:
                 self.enter(database, number, self.packs.contents(number))
-            except DamageError:
+            except (DamageError, FileNotFoundError):
                 database.execute("INSERT INTO packs VALUES (?, ?)", (number, UNREADABLE))
 
     def enter(self, database: sqlite3.Connection, number: int, contents: Contents) -> None:
-        for replaced in contents.replaces:
-            database.execute("UPDATE packs SET state = ? WHERE number = ?", (REPLACED, replaced))
+        if contents.replaces:
+            replaced = number_list(contents.replaces)
+            database.execute(f"UPDATE packs SET state = ? WHERE number IN {replaced}", (REPLACED,))
             for name in ("objects", "groups", "keys"):
-                database.execute(f"DELETE FROM {name} WHERE pack = ?", (replaced,))
+                database.execute(f"DELETE FROM {name} WHERE pack IN {replaced}")
         database.execute("INSERT INTO packs VALUES (?, ?)", (number, SOUND))
         tables: dict[str, list[tuple[object, ...]]] = {
             "objects": [(*record[:-1], *record.place) for record in contents.objects],
@@ -147,5 +160,34 @@ class Index:
         found = self.groups("WHERE pool = ? AND first <= ? ORDER BY first DESC LIMIT 1", pool, block)
         return found[0] if found and block < found[0].end else None
 
-    def stored_keys(self, clause: str = "", *values: object) -> list[Key]:
+    def key_rows(self, clause: str, *values: object) -> list[Key]:
         return [Key(*row) for row in self.rows(f"SELECT * FROM keys {clause}", *values)]
+
+    def stored_keys(self) -> list[Key]:
+        return self.key_rows("WHERE id != ?", REMOVED)
+
+    def find_key(self, key: str) -> Key | None:
+        return next(iter(self.key_rows("WHERE key = ? AND id != ?", key, REMOVED)), None)
+
+    def oldest_use(self) -> float | None:
+        oldest: float | None = self.rows("SELECT min(time) FROM keys WHERE id != ?", REMOVED)[0][0]
+        return oldest
+
+
+def make_tables(database: sqlite3.Connection) -> None:
+    database.execute("PRAGMA page_size = 1024")
+    database.execute("PRAGMA auto_vacuum = FULL")
+    with database:
+        database.execute("BEGIN IMMEDIATE")
+        if database.execute("PRAGMA user_version").fetchone() == (LAYOUT,):
+            return  # another process was quicker
+        for name, columns in TABLES.items():
+            database.execute(f"DROP TABLE IF EXISTS {name}")
+            database.execute(f"CREATE TABLE {name} ({columns}) {'WITHOUT ROWID' * (name == 'keys')}")
+        for name, columns in INDEXES.items():
+            database.execute(f"CREATE INDEX {name} ON {columns}")
+        database.execute(f"PRAGMA user_version = {LAYOUT}")
+
+
+def number_list(numbers: list[int]) -> str:
+    return f"({','.join(f'{number:d}' for number in numbers)})"

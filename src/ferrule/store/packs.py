@@ -12,17 +12,19 @@ import json
 import os
 import struct
 import threading
+from contextlib import AbstractContextManager
 from typing import BinaryIO, NamedTuple
 
 import xxhash
 import zstandard
 
-from ferrule.store.files import DamageError
+from ferrule.store.files import DamageError, durable_file, sync_folder
 
 MAGIC = b"FRLPACK1"
 FOOTER = struct.Struct("<QQ")
 SUFFIX = ".pack"
 NO_POOL = 0
+REMOVED = b""  # the id of a key that is no more
 
 
 class Place(NamedTuple):
@@ -57,7 +59,8 @@ class Group(NamedTuple):
 class Key(NamedTuple):
     key: str
     id: bytes
-    time: float
+    time: float  # of its last use
+    envelope: str  # what the object must be wrapped in to be the key's value, if anything
     pack: int
 
 
@@ -74,6 +77,8 @@ def checksum_of(data: bytes) -> int:
 
 
 class Packs:
+    """The packs in a folder. The methods down to `read_range` are all that knows where they are."""
+
     def __init__(self, folder: str) -> None:
         self.folder = folder
 
@@ -84,28 +89,41 @@ class Packs:
         stems = (name.removesuffix(SUFFIX) for name in os.listdir(self.folder) if name.endswith(SUFFIX))
         return sorted(int(stem) for stem in stems if stem.isascii() and stem.isdigit())
 
-    def read(self, place: Place) -> bytes:
+    def size(self, number: int) -> int:
+        return os.path.getsize(self.path(number))
+
+    def creating(self, number: int) -> AbstractContextManager[BinaryIO]:
+        return durable_file(self.path(number))
+
+    def delete(self, numbers: list[int]) -> None:
+        sync_folder(self.folder)  # the pack that replaces them must be on the disk first
+        for number in numbers:
+            os.unlink(self.path(number))
+        sync_folder(self.folder)
+
+    def read_range(self, number: int, offset: int, size: int) -> bytes:
         try:
-            with open(self.path(place.pack), "rb") as file:
-                file.seek(place.offset)
-                data = file.read(place.size)
+            file = os.open(self.path(number), os.O_RDONLY)
         except FileNotFoundError:
-            raise DamageError(f"{self.path(place.pack)} is missing") from None
+            raise DamageError(f"{self.path(number)} is missing") from None
+        try:
+            return os.pread(file, size, offset)
+        finally:
+            os.close(file)
+
+    def read(self, place: Place) -> bytes:
+        data = self.read_range(place.pack, place.offset, place.size)
         if checksum_of(data) != place.checksum:
             raise DamageError(f"{self.path(place.pack)}: the record at offset {place.offset} fails its checksum")
         return data
 
     def has_magic(self, number: int) -> bool:
-        with open(self.path(number), "rb") as file:
-            return file.read(len(MAGIC)) == MAGIC
+        return self.read_range(number, 0, len(MAGIC)) == MAGIC
 
     def contents(self, number: int) -> Contents:
-        with open(self.path(number), "rb") as file:
-            end = file.seek(0, os.SEEK_END) - FOOTER.size
-            file.seek(max(end, 0))
-            size, checksum = FOOTER.unpack(file.read().ljust(FOOTER.size))
-            file.seek(max(end - size, 0))
-            data = file.read(size) if size <= end else b""
+        end = self.size(number) - FOOTER.size
+        size, checksum = FOOTER.unpack(self.read_range(number, max(end, 0), FOOTER.size).ljust(FOOTER.size))
+        data = self.read_range(number, end - size, size) if size <= end else b""
         if checksum_of(data) != checksum:
             raise DamageError(f"{self.path(number)}: its list of contents fails its checksum")
         listed = json.loads(zstandard.decompress(data))
@@ -114,7 +132,7 @@ class Packs:
             id, base, place = bytes.fromhex(id), bytes.fromhex(base), Place(number, *place)
             objects.append(StoredObject(id, pool, kind, size, first_new, end, base, chain, name, place))
         groups = [Group._make([*row[:-1], Place(number, *row[-1])]) for row in listed["groups"]]
-        keys = [Key(key, bytes.fromhex(id), time, number) for key, id, time in listed["keys"]]
+        keys = [Key(key, bytes.fromhex(id), time, "".join(more), number) for key, id, time, *more in listed["keys"]]
         return Contents(objects, groups, keys, listed["replaces"], listed["tip"])
 
 

@@ -51,13 +51,14 @@ class Pool:
 
 
 class Reader:
-    """Threads may share one. It keeps one pool in memory."""
+    """Threads may share one. It keeps the pools that were used last in memory."""
 
     def __init__(self, packs: Packs, index: Index) -> None:
         self.packs = packs
         self.index = index
         self.lock = threading.Lock()
-        self.last_pool: Pool | None = None
+        self.pools: dict[int, Pool] = {}
+        self.pools_kept = 1
         self.idle: list[Tools] = []
 
     @contextmanager
@@ -71,13 +72,14 @@ class Reader:
 
     def pool(self, number: int) -> Pool:
         with self.lock:
-            if self.last_pool is None or self.last_pool.number != number:
-                self.last_pool = Pool(number)
-            return self.last_pool
+            pool = self.pools[number] = self.pools.pop(number) if number in self.pools else Pool(number)
+            if len(self.pools) > self.pools_kept:
+                del self.pools[next(iter(self.pools))]
+            return pool
 
-    def forget_pool(self) -> None:
+    def forget_pools(self) -> None:
         with self.lock:
-            self.last_pool = None
+            self.pools.clear()
 
     def load(self, pool: Pool, group: Group, tools: Tools) -> None:
         if pool.has(group):

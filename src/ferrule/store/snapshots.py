@@ -1,13 +1,12 @@
 """Snapshots. Each is a small file that names a manifest: an object with a line of JSON for each thing in the folder."""
 
 import json
-import os
 from collections.abc import Callable
 from typing import NamedTuple
 from urllib.parse import quote, unquote
 
 from ferrule.core.errors import FerruleError
-from ferrule.store.files import DamageError, durable_file, sync_folder
+from ferrule.store.files import DamageError
 from ferrule.store.packs import checksum_of
 from ferrule.store.store import Store
 
@@ -50,31 +49,30 @@ def as_bytes(name: str) -> bytes:
     return name.encode(errors="surrogateescape")
 
 
-def snapshot_path(store: Store, name: str) -> str:
+def file_name_of(name: str) -> str:
     file_name = quote(as_bytes(name), safe="").replace(".", "%2E", name.startswith(".")) + SUFFIX
     if not name or len(file_name) > LONGEST_FILE_NAME:
         raise FerruleError(f"a snapshot's name cannot be {'so long' if name else 'empty'}")
-    return store.path("snapshots", file_name)
+    return file_name
 
 
 def snapshot_names(store: Store) -> list[str]:
-    names = (name for name in os.listdir(store.path("snapshots")) if name.endswith(SUFFIX))
+    names = (name for name in store.snapshot_files.names() if name.endswith(SUFFIX))
     return sorted(unquote(name.removesuffix(SUFFIX), errors="surrogateescape") for name in names)
 
 
 class NoSuchSnapshotError(FerruleError):
     def __init__(self, store: Store, name: str) -> None:
-        super().__init__(f"{store.folder} has no snapshot named {name}")
+        super().__init__(f"{store.name} has no snapshot named {name}")
 
 
 def read_snapshot(store: Store, name: str) -> Snapshot:
     try:
-        with open(snapshot_path(store, name), "rb") as file:
-            line, _, checksum = file.read().partition(b"\n")
+        line, _, checksum = store.snapshot_files.read(file_name_of(name)).partition(b"\n")
     except FileNotFoundError:
         raise NoSuchSnapshotError(store, name) from None
     if checksum != b"%016x\n" % checksum_of(line):
-        raise DamageError(f"{snapshot_path(store, name)} fails its checksum")
+        raise DamageError(f"{store.snapshot_files.path(file_name_of(name))} fails its checksum")
     return Snapshot(**json.loads(line))._replace(name=name)
 
 
@@ -92,8 +90,8 @@ def read_snapshots(store: Store) -> tuple[list[Snapshot], dict[str, DamageError]
 
 
 def refuse_existing(store: Store, name: str) -> None:
-    if os.path.exists(snapshot_path(store, name)):
-        raise FerruleError(f"{store.folder} already has a snapshot named {name}; --replace would replace it")
+    if store.snapshot_files.has(file_name_of(name)):
+        raise FerruleError(f"{store.name} already has a snapshot named {name}; --replace would replace it")
 
 
 def write_snapshot(store: Store, snapshot: Snapshot, *, replace: bool) -> None:
@@ -101,19 +99,17 @@ def write_snapshot(store: Store, snapshot: Snapshot, *, replace: bool) -> None:
     with store.writing():
         if not replace:
             refuse_existing(store, snapshot.name)
-        with durable_file(snapshot_path(store, snapshot.name)) as file:
-            file.write(b"%s\n%016x\n" % (line, checksum_of(line)))
+        store.snapshot_files.write(file_name_of(snapshot.name), b"%s\n%016x\n" % (line, checksum_of(line)))
 
 
 def remove_snapshots(store: Store, names: list[str]) -> None:
     """Their bytes stay until the next collection."""
     with store.writing():
         for name in names:
-            if not os.path.exists(snapshot_path(store, name)):
+            if not store.snapshot_files.has(file_name_of(name)):
                 raise NoSuchSnapshotError(store, name)
-        for name in set(names):
-            os.unlink(snapshot_path(store, name))
-        sync_folder(store.path("snapshots"))
+        if names:
+            store.snapshot_files.delete(set(map(file_name_of, names)))
 
 
 def encode_manifest(entries: list[Entry]) -> bytes:

@@ -3,10 +3,13 @@
 format       the version
 packs/       all objects and blocks
 snapshots/   a small file for each
+journal/     what a cache server has taken and not yet packed
+remotes/     what is known of stores in buckets
 index.db     a cache
 use.lock     shared by every command, and held alone by the collector
 gate.lock    held by the collector while it waits for that
 write.lock   held while a pack or a snapshot is being written
+serve.lock   held by the cache server that writes
 """
 
 import os
@@ -17,12 +20,12 @@ from contextlib import ExitStack, contextmanager, suppress
 from ferrule.core.errors import FerruleError
 from ferrule.core.threads import Workers
 from ferrule.store.adding import Batch
-from ferrule.store.files import TEMPORARY_PREFIX, DamageError, durable_file, locked, sync_folder
-from ferrule.store.index import SOUND, Index
+from ferrule.store.files import TEMPORARY_PREFIX, DamageError, SnapshotFiles, durable_file, locked, sync_folder
+from ferrule.store.index import IN_MEMORY, SOUND, Index
 from ferrule.store.packs import Key, Packs, PackWriter
 from ferrule.store.reading import Reader
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 FORMAT_TEXT = b"ferrule store %d\n"
 FOLDERS = ("packs", "snapshots")
 LOCKS = ("gate.lock", "use.lock", "write.lock")
@@ -37,13 +40,18 @@ class Store:
 
     def __init__(self, folder: str, *, create: bool = False, threads: int | None = None) -> None:
         self.folder = folder
+        self.name = folder  # in messages
         if create and not os.path.exists(self.path("format")):
             self.create()
-        self.check_format()
+        self.version = self.read_version()
         self.workers = Workers(threads)
-        self.packs = Packs(self.path("packs"))
-        self.index = Index(self.path("index.db"), self.packs)
+        self.packs, self.snapshot_files = self.open_files()
+        # An older store's index is left to the release that made it, until something is written.
+        self.index = Index(self.path("index.db") if self.version == FORMAT_VERSION else IN_MEMORY, self.packs)
         self.reader = Reader(self.packs, self.index)
+
+    def open_files(self) -> tuple[Packs, SnapshotFiles]:
+        return Packs(self.path("packs")), SnapshotFiles(self.path("snapshots"))
 
     def path(self, *names: str) -> str:
         return os.path.join(self.folder, *names)
@@ -57,25 +65,41 @@ class Store:
             os.makedirs(self.path(name), exist_ok=True)
         with locked(self.path("use.lock"), shared=True), self.writing():
             if not os.path.exists(self.path("format")):
-                with durable_file(self.path("format")) as file:
-                    file.write(FORMAT_TEXT % FORMAT_VERSION)
+                self.write_version()
         sync_folder(os.path.dirname(os.path.abspath(self.folder)))
 
-    def check_format(self) -> None:
+    def write_version(self) -> None:
+        with durable_file(self.path("format")) as file:
+            file.write(FORMAT_TEXT % FORMAT_VERSION)
+
+    def read_version(self) -> int:
         try:
             with open(self.path("format"), "rb") as file:
                 text = file.read(100)
         except FileNotFoundError:
             raise FerruleError(f"there is no store in {self.folder}") from None
-        if text.split() != (FORMAT_TEXT % FORMAT_VERSION).split():
-            found = text.decode(errors="replace").strip()
-            raise FerruleError(f"{self.path('format')} says {found!r}, but this ferrule reads version {FORMAT_VERSION}")
+        for version in range(1, FORMAT_VERSION + 1):
+            if text.split() == (FORMAT_TEXT % version).split():
+                return version
+        found = text.decode(errors="replace").strip()
+        raise FerruleError(
+            f"{self.path('format')} says {found!r}, but this ferrule reads up to version {FORMAT_VERSION}"
+        )
+
+    def upgrade(self) -> None:
+        """Before anything is written that an older release would misread. What is there stays as it is."""
+        if self.version < FORMAT_VERSION:
+            if self.read_version() < FORMAT_VERSION:
+                self.write_version()
+            self.index.move(self.path("index.db"))
+            self.version = FORMAT_VERSION
 
     def refresh(self, *, anew: bool = False) -> None:
-        before = self.index.packs_that_are(SOUND)
-        self.index.refresh(anew=anew)
-        if anew or not set(before) <= set(self.index.packs_that_are(SOUND)):
-            self.reader.forget_pool()  # the collector has emptied blocks
+        with self.index.lock:
+            before = self.index.packs_that_are(SOUND)
+            self.index.refresh(anew=anew)
+            if anew or not set(before) <= set(self.index.packs_that_are(SOUND)):
+                self.reader.forget_pools()  # the collector has emptied blocks
 
     @contextmanager
     def using(self, *, alone: bool = False) -> Iterator[None]:
@@ -101,8 +125,9 @@ class Store:
 
     @contextmanager
     def new_pack(self) -> Iterator[PackWriter]:
+        self.upgrade()
         number = max(self.packs.numbers(), default=0) + 1
-        with durable_file(self.packs.path(number)) as file:
+        with self.packs.creating(number) as file:
             yield PackWriter(file, number)
 
     @contextmanager
@@ -120,7 +145,7 @@ class Store:
                         raise NothingNewError
                     batch.finish()
             except BaseException:
-                self.reader.forget_pool()  # it has blocks that were never written
+                self.reader.forget_pools()  # it has blocks that were never written
                 raise
             self.refresh()
 
@@ -135,12 +160,15 @@ class Store:
         """Keep one object under a key. `name` says which earlier object it is a new version of, if that is known."""
         with self.using(), self.batch() as batch:
             id = batch.add(data, name.encode(errors="surrogateescape"))
-            batch.pack.contents.keys.append(Key(key, id, time.time(), batch.pack.number))
+            batch.pack.contents.keys.append(Key(key, id, time.time(), "", batch.pack.number))
 
     def get(self, key: str) -> bytes | None:
         with self.using():
-            found = self.index.stored_keys("WHERE key = ?", key)
-            return self.reader.read_whole(found[0].id) if found else None
+            found = self.index.find_key(key)
+            return self.value_of(found) if found else None
+
+    def value_of(self, key: Key) -> bytes:
+        return self.reader.read_whole(key.id)
 
     def sizes(self) -> dict[str, int]:
         """Return the size of each file, by its path in the store."""
