@@ -5,10 +5,10 @@ from __future__ import annotations
 import sys
 
 from ferrule import __version__
-from ferrule.cli.profdata_flags import Flags
 from ferrule.cli.report import Reporter
 from ferrule.core.arguments import expand_response_files, split_gnu
 from ferrule.core.errors import FerruleError
+from ferrule.profiles.flags import Flags
 
 BANNER = f"Ferrule {__version__} (compatible with LLVM version 22.1.8)"
 HELP = """\

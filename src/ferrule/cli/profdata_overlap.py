@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import os
 
-from ferrule.cli.profdata_flags import Flags
 from ferrule.formats.profile.constants import PSEUDO_HOT
+from ferrule.profiles.flags import Flags
 from ferrule.profiles.load import load
 from ferrule.profiles.output import write_stream
 from ferrule.profiles.overlap import Overlap, compare, sums_of

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 
-from ferrule.cli.profdata_flags import Flags, parse_number
 from ferrule.core.errors import FerruleError
 from ferrule.formats.profile.constants import (
     IPVK_INDIRECT_CALL_TARGET,
@@ -15,6 +14,7 @@ from ferrule.formats.profile.constants import (
     VARIANT_MASK_INSTR_LOOP_ENTRIES,
 )
 from ferrule.formats.profile.contents import RAW
+from ferrule.profiles.flags import Flags, parse_number
 from ferrule.profiles.load import load
 from ferrule.profiles.output import write_stream
 from ferrule.profiles.selection import all_rows, in_context, largest_count, with_name
