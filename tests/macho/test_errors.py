@@ -53,7 +53,6 @@ def test_refusals(flags, message):
 
 
 def test_inputs_that_are_for_something_else():
-    assert "main.o is LLVM bitcode" in link(build("main.c", MAIN, "-flto"), status=1).err
     assert (
         "main.o is for ios, but the target is macos"
         in link(build("main.c", MAIN, "--target=arm64-apple-ios15"), status=1).err

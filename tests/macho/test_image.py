@@ -151,6 +151,11 @@ def test_a_universal_file_holds_each_thin_image():
         assert Path("slice").read_bytes() == Path("out").read_bytes() and execute("slice", arch=arch) == [7]
 
 
+def test_a_processor_without_code_is_left_out_with_a_warning():
+    err = link("-arch", "x86_64", build("main.c", MAIN, arch="x86_64"), "-fatal_warnings").err
+    assert "warning: no object is for -arch arm64" in err and execute("out", arch="x86_64") == [7]
+
+
 def test_clang_drives_it():
     write("libSystem.tbd", SYSTEM)
     run(

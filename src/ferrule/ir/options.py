@@ -28,9 +28,10 @@ class Resolution:
     """A native linker's decisions, which replace the rules of linkage and comdats. Names are those of the IR."""
 
     def __init__(self) -> None:
-        self.prevailing: dict[bytes, ModulePlace] = {}  # a definition that is not listed becomes a declaration
+        self.prevailing: dict[bytes, ModulePlace] = {}  # no other definition is emitted
+        self.opaque: set[bytes] = set()  # these may not even be inlined from a definition that lost
         self.internal: set[bytes] = set()
-        self.renamed: dict[bytes, bytes] = {}  # applies first, so the other two hold the new names
+        self.renamed: dict[bytes, bytes] = {}  # applies first, so the others hold the new names
 
 
 class Input:

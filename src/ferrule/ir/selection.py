@@ -16,10 +16,12 @@ from ferrule.formats.bitcode.constants import (
     COMMON,
     DEFAULT_VISIBILITY,
     DLL_IMPORT,
+    EXTERNAL,
     EXTERNAL_WEAK,
     GLOBAL_UNNAMED_ADDR,
     HIDDEN_VISIBILITY,
     LINK_ONCE_ANY,
+    LINK_ONCE_ODR,
     LOCAL_UNNAMED_ADDR,
     MODULE_CODE_ALIAS,
     MODULE_CODE_FUNCTION,
@@ -152,16 +154,41 @@ class Selection:
     def choose_prevailing(self) -> None:
         assert self.state.resolution is not None
         prevailing = self.state.resolution.prevailing
+        module = self.state.module
+        aliased = {module.aliased_object(row) for row in range(self.rows.size) if self.is_alias(row)}
         for row in range(self.rows.size):
+            if symbol := self.counterpart(row):
+                self.reconcile_uses(row, symbol)
             if not self.rows.get(row, IS_DEFINED) or self.rows.is_local(row):
                 continue
-            if (
-                self.rows.is_appending(row)
-                or prevailing.get(self.symbols.names[self.rows.get(row, NAME)]) is self.state.module.place
-            ):
+            name = self.symbols.names[self.rows.get(row, NAME)]
+            if self.rows.is_appending(row) or prevailing.get(name) is module.place:
                 self.choose(row)
                 if self.rows.is_link_once(row):  # the optimiser must not drop it, since native code may use it
                     self.rows.set(row, LINKAGE, WEAK_ANY if self.rows.get(row, LINKAGE) == LINK_ONCE_ANY else WEAK_ODR)
+            elif name not in prevailing and name not in self.state.resolution.opaque and row not in aliased:
+                self.keep_for_inlining(row, symbol)
+
+    @cython.cfunc
+    def is_alias(self, row: int64_t) -> cython.bint:
+        return self.rows.get(row, KIND) == MODULE_CODE_ALIAS
+
+    @cython.cfunc
+    def keep_for_inlining(self, row: int64_t, symbol: int64_t) -> None:
+        """The function that won is outside these modules, but a copy that promises to equal it is still of use."""
+        is_copy: cython.bint = self.rows.get(row, LINKAGE) in (LINK_ONCE_ODR, WEAK_ODR, AVAILABLE_EXTERNALLY)
+        if is_copy and self.rows.get(row, KIND) == MODULE_CODE_FUNCTION:
+            if not symbol or not self.symbols.rows.get(symbol, IS_DEFINED):
+                self.rows.set(row, LINKAGE, AVAILABLE_EXTERNALLY)
+                self.rows.set(row, COMDAT, 0)
+                self.choose(row)
+
+    @cython.cfunc
+    def reconcile_uses(self, row: int64_t, symbol: int64_t) -> None:
+        """Visibility is the native linker's to decide. But one module's need of an address is the program's."""
+        self.reconcile_addresses(row, symbol)
+        if self.symbols.rows.get(symbol, LINKAGE) == EXTERNAL_WEAK and self.rows.get(row, LINKAGE) != EXTERNAL_WEAK:
+            self.symbols.rows.set(symbol, LINKAGE, EXTERNAL)
 
     @cython.cfunc
     def consider(self, row: int64_t) -> None:
@@ -232,7 +259,11 @@ class Selection:
         self.agree(
             row, symbol, VISIBILITY, HIDDEN_VISIBILITY if HIDDEN_VISIBILITY in (first, second) else max(first, second)
         )
-        first, second = old.get(symbol, UNNAMED_ADDR), new.get(row, UNNAMED_ADDR)
+        self.reconcile_addresses(row, symbol)
+
+    @cython.cfunc
+    def reconcile_addresses(self, row: int64_t, symbol: int64_t) -> None:
+        first, second = self.symbols.rows.get(symbol, UNNAMED_ADDR), self.rows.get(row, UNNAMED_ADDR)
         if not first == second == GLOBAL_UNNAMED_ADDR:
             self.agree(row, symbol, UNNAMED_ADDR, LOCAL_UNNAMED_ADDR if first and second else 0)
 

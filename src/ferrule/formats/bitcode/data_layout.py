@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from ferrule.core.errors import FormatError
 from ferrule.formats.bitcode import constants as codes
-from ferrule.formats.bitcode.records import Pool
+from ferrule.formats.bitcode.records import Pool, Records
 
 DEFAULTS = "i1:8-i8:8-i16:16-i32:32-i64:32-p:64:64-a:8"
 FLOAT_BITS = {
@@ -27,7 +27,7 @@ def rounded_up(value: int, alignment: int) -> int:
 
 
 class DataLayout:
-    def __init__(self, text: bytes, types: Pool) -> None:
+    def __init__(self, text: bytes, types: Pool | Records) -> None:
         self.types = types
         self.alignments: dict[tuple[str, int], int] = {}
         self.pointers: dict[int, tuple[int, int]] = {}

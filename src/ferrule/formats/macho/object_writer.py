@@ -37,13 +37,14 @@ def as_indirect_symbols(relocations: memoryview, count: int) -> bytes:
 
 
 class ObjectWriter:
-    """Every symbol is external, and those that it defines are private."""
+    """Every symbol is external. Those that it defines are private, unless they are described otherwise."""
 
     def __init__(self, cpu: int, subtype: int, word_size: int) -> None:
         self.cpu, self.subtype, self.word_size = cpu, subtype, word_size
         self.sections: list[NewSection] = []
         self.indexes: dict[bytes, int] = {}
         self.definitions: dict[bytes, tuple[NewSection, int]] = {}
+        self.details: dict[bytes, tuple[int, int, int]] = {}
 
     def add_section(self, segment: bytes, name: bytes, flags: int = 0, align: int = 0) -> NewSection:
         self.sections.append(NewSection(segment, name, flags, align))
@@ -55,6 +56,10 @@ class ObjectWriter:
         self.definitions[name] = section, len(section.data)
         section.data += data
         return len(section.data) - len(data)
+
+    def describe(self, name: bytes, *, is_private: bool, description: int, common_size: int = 0) -> None:
+        self.indexes.setdefault(name, len(self.indexes))
+        self.details[name] = N_PEXT * is_private, description, common_size
 
     def relocate(
         self, section: NewSection, offset: int, name: bytes, kind: int, size: int, *, is_relative: bool
@@ -85,12 +90,15 @@ class ObjectWriter:
             section.relocations_offset, section.relocation_count = len(out) + section.size, len(section.relocations)
             out += section.data + b"".join(reversed(section.relocations))
         symbols_offset, names = len(out), bytearray(1)
+        pack = struct.Struct("<IBBHQ" if self.word_size == 8 else "<IBBHI").pack
         for name in self.indexes:
-            details = (N_UNDF | N_EXT, 0, 0, 0)
+            scope, description, size = self.details.get(name) or (N_PEXT * (name in self.definitions), 0, 0)
             if name in self.definitions:
                 section, offset = self.definitions[name]
-                details = (N_SECT | N_EXT | N_PEXT, self.sections.index(section) + 1, 0, section.address + offset)
-            out += struct.pack("<IBBHQ" if self.word_size == 8 else "<IBBHI", len(names), *details)
+                ordinal = self.sections.index(section) + 1
+                out += pack(len(names), N_SECT | N_EXT | scope, ordinal, description, section.address + offset)
+            else:
+                out += pack(len(names), N_UNDF | N_EXT | scope, 0, description, size)
             names += name + b"\0"
         header = self.header(symbols_offset, len(self.indexes), len(out), len(names))
         return header + out[len(header) :] + names

@@ -22,28 +22,44 @@ from ferrule.formats.bitcode.container import find_modules
 from ferrule.formats.bitcode.cursor import Cursor
 from ferrule.formats.bitcode.records import Records
 from ferrule.ir.load import Reading
-from ferrule.ir.lto.blocks import has_thin_summary, read_tables
+from ferrule.ir.lto.blocks import CHUNK_BITS, read_tables, stream_of, survey
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+
+    from ferrule.formats.bitcode.module import Module
 
 HEADER = struct.Struct("<I" + "8s" * 9)
 PAIR = struct.Struct("<II")
 MODULE = struct.Struct("<II4x")
 COMDAT = struct.Struct("<8sI")
 SYMBOL = struct.Struct("<8s8siI")
-EXTRA = struct.Struct("<II16x")
+EXTRA = struct.Struct("<II8x8s")
 OLDEST_VERSION = 3
+SELECT_LARGEST = 2
 SELECT_NO_DUPLICATES = 3
+CHUNK_GOES_ON = 1 << CHUNK_BITS - 1
 
+FB_HIDDEN = 1 << 0
+FB_PROTECTED = 1 << 1
 FB_HAS_UNCOMMON = 1 << 2
 FB_UNDEFINED = 1 << 3
 FB_WEAK = 1 << 4
 FB_COMMON = 1 << 5
 FB_INDIRECT = 1 << 6
 FB_USED = 1 << 7
+FB_MAY_OMIT = 1 << 9
 FB_GLOBAL = 1 << 10
 FB_FORMAT_SPECIFIC = 1 << 11
 
 
 class BitcodeSymbol:
+    # Few symbols differ from these.
+    comdat = b""  # only one of which several copies may meet
+    is_largest = False  # of which the largest copy wins
+    common_size = common_alignment = 0
+
     def __init__(self, name: bytes, ir_name: bytes, flags: int, module: int) -> None:
         self.name = name
         self.ir_name = ir_name  # empty for a symbol of inline assembly
@@ -53,8 +69,7 @@ class BitcodeSymbol:
         self.is_common = bool(flags & FB_COMMON)
         self.is_alias = bool(flags & FB_INDIRECT)
         self.is_used = bool(flags & FB_USED) or not ir_name  # in a way that the optimiser cannot see
-        self.comdat = b""  # only one of which several copies may meet
-        self.common_size = self.common_alignment = 0
+        self.flags = flags
 
 
 class BitcodeFile:
@@ -64,9 +79,11 @@ class BitcodeFile:
         self.source = source
         arena = Arena()
         with Reading(source):
-            modules = find_modules(source, Cursor(arena), Records(arena))
+            self.cursor = Cursor(arena)  # the modules last as long as this
+            self.modules = modules = find_modules(source, self.cursor, Records(arena))
             self.is_split = len(modules) > 1  # for control flow integrity or devirtualisation
-            self.is_thin = not self.is_split and has_thin_summary(modules[0])
+            has_summary, self.hash_chunks = survey(modules[0])
+            self.is_thin = has_summary and not self.is_split
             self.table, self.strings = read_tables(modules[-1])
             if int.from_bytes(self.table[:4], "little") < OLDEST_VERSION:
                 raise FerruleError(
@@ -74,27 +91,32 @@ class BitcodeFile:
                 )
             try:
                 self.read_table(len(modules))
-            except (struct.error, StopIteration, ValueError) as error:
+            except (struct.error, StopIteration, ValueError, IndexError) as error:
                 raise FerruleError("the bitcode's symbol table is damaged") from error
 
     def read_table(self, module_count: int) -> None:
         _, producer, modules, comdats, symbols, extras, triple, _, flags, _ = HEADER.unpack_from(self.table)
         self.producer, self.triple, self.coff_flags = map(self.string, (producer, triple, flags))
         groups = [
-            b"" if selection == SELECT_NO_DUPLICATES else self.string(name)
+            (b"" if selection == SELECT_NO_DUPLICATES else self.string(name), selection == SELECT_LARGEST)
             for name, selection in COMDAT.iter_unpack(self.rows(comdats, COMDAT))
         ]
         rows = list(SYMBOL.iter_unpack(self.rows(symbols, SYMBOL)))
         extra_rows = EXTRA.iter_unpack(self.rows(extras, EXTRA))
         self.symbols: list[BitcodeSymbol] = []
+        self.sections: set[bytes] = set()  # that any symbol, even a local one, asks for by name
         ranges = MODULE.iter_unpack(self.rows(modules, MODULE))
         for module, (first, end) in zip(range(module_count), ranges, strict=True):
             for name, ir_name, comdat, bits in rows[first:end]:
-                extra = next(extra_rows) if bits & FB_HAS_UNCOMMON else (0, 0)
+                if bits & FB_HAS_UNCOMMON:
+                    size, alignment, section = next(extra_rows)
+                    self.sections.add(self.string(section))
                 if bits & FB_GLOBAL and not bits & FB_FORMAT_SPECIFIC:
                     symbol = BitcodeSymbol(self.string(name), self.string(ir_name), bits, module)
-                    symbol.comdat = groups[comdat] if comdat >= 0 else b""
-                    symbol.common_size, symbol.common_alignment = extra
+                    if comdat >= 0:
+                        symbol.comdat, symbol.is_largest = groups[comdat]
+                    if bits & FB_HAS_UNCOMMON:
+                        symbol.common_size, symbol.common_alignment = size, alignment
                     self.symbols.append(symbol)
 
     def string(self, field: bytes) -> bytes:
@@ -104,3 +126,38 @@ class BitcodeFile:
     def rows(self, field: bytes, row: struct.Struct) -> bytes:
         offset, count = PAIR.unpack(field)
         return self.table[offset : offset + count * row.size]
+
+    def with_salted_hash(self, salt: int) -> bytearray:
+        """Return the module with another hash. The last chunk of each number stays, so all keep their lengths."""
+        data, chunks = bytearray(stream_of(self.modules[0])), self.hash_chunks
+        place = slice(chunks.start // 8, -(-chunks.stop // 8))
+        bits = int.from_bytes(data[place], "little")
+        for at in (each - 8 * place.start for each in chunks):
+            if bits >> at & CHUNK_GOES_ON:
+                salt, piece = divmod(salt, CHUNK_GOES_ON)
+                bits ^= piece << at
+        data[place] = bits.to_bytes(place.stop - place.start, "little")
+        return data
+
+    def read_modules(self) -> Iterator[Module]:
+        """Each lasts until the next. Those of an older LLVM are left out, since they would have to be converted."""
+        from ferrule.formats.bitcode.module import Module
+
+        module = Module(Arena())
+        for place in self.modules:
+            if not place.needs_upgrade():
+                module.read(place)
+                yield module
+
+    def linker_options(self) -> list[list[bytes]]:
+        from ferrule.ir.lto.details import linker_options
+
+        with Reading(self.source):
+            return [words for module in self.read_modules() for words in linker_options(module)]
+
+    def largest_comdat_sizes(self) -> dict[bytes, int]:
+        """By name in the IR."""
+        from ferrule.ir.lto.details import largest_comdat_sizes
+
+        with Reading(self.source):
+            return {name: size for module in self.read_modules() for name, size in largest_comdat_sizes(module).items()}

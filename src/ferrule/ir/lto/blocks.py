@@ -1,4 +1,4 @@
-"""Finding the two blocks of a bitcode file that tell a linker about it, without reading its IR."""
+"""Finding the parts of a bitcode file that tell a linker about it, without reading its IR."""
 
 import cython
 from cython.cimports.libc.stdint import int64_t
@@ -6,11 +6,19 @@ from cython.cimports.libc.stdint import int64_t
 from ferrule.core.arena import Arena
 from ferrule.core.columns import Column64, clear
 from ferrule.core.span import part, to_bytes
-from ferrule.formats.bitcode.constants import ENTER_SUBBLOCK, GLOBALVAL_SUMMARY_BLOCK, MODULE_BLOCK, TOP_LEVEL_WIDTH
+from ferrule.formats.bitcode.constants import (
+    ENTER_SUBBLOCK,
+    GLOBALVAL_SUMMARY_BLOCK,
+    MODULE_BLOCK,
+    MODULE_CODE_HASH,
+    TOP_LEVEL_WIDTH,
+    UNABBREV_RECORD,
+)
 from ferrule.formats.bitcode.container import SMALLEST_BLOCK_BITS, ModulePlace
 from ferrule.formats.bitcode.cursor import END, SUBBLOCK, Cursor
 
 SYMTAB_BLOCK = 25
+CHUNK_BITS = 6  # an unabbreviated record is made of these, of which the highest bit says that a number goes on
 
 
 @cython.cfunc
@@ -37,15 +45,28 @@ def read_tables(last_module: ModulePlace) -> tuple[bytes, bytes]:
     return to_bytes(cursor.blob), to_bytes(last_module.string_table)
 
 
-def has_thin_summary(module: ModulePlace) -> bool:
+def survey(module: ModulePlace) -> tuple[bool, range]:
+    """Tell whether a module has a summary for ThinLTO, and return the bit at which each chunk of its hash lies."""
     cursor: Cursor = cursor_at(module)
     operands = Column64(cursor.fields.arena)
     cursor.enter()
+    has_summary, chunks = False, range(0)
     code: int64_t
+    start = cursor.at
     while (code := cursor.next(operands)) != END:
         clear(operands)
         if code == SUBBLOCK:
-            if cursor.block == GLOBALVAL_SUMMARY_BLOCK:
-                return True
+            has_summary = has_summary or cursor.block == GLOBALVAL_SUMMARY_BLOCK
             cursor.skip()
-    return False
+        elif code == MODULE_CODE_HASH:
+            end, cursor.at = cursor.at, start
+            if cursor.fixed(cursor.width) != UNABBREV_RECORD:
+                cursor.refuse(b"the module's hash is abbreviated")
+            chunks = range(cursor.at + 2 * CHUNK_BITS, end, CHUNK_BITS)  # after the code and the count
+            cursor.at = end
+        start = cursor.at
+    return has_summary, chunks
+
+
+def stream_of(module: ModulePlace) -> bytes:
+    return to_bytes(module.stream)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from ferrule.core.errors import Diagnostics
 from ferrule.core.threads import SMALLEST_THREADED, Workers
 from ferrule.formats.bitcode.constants import WEAK_ANY
-from ferrule.formats.bitcode.global_values import LINKAGE
+from ferrule.formats.bitcode.global_values import DSO_LOCAL, LINKAGE
 from ferrule.formats.bitcode.writer import BitWriter, MemoryFile
 from ferrule.ir.link import assign_numbers, merge_modules
 from ferrule.ir.load import Loader
@@ -29,7 +29,7 @@ def merge(files: list[BitcodeFile], plan: Plan, threads: int | None, diagnostics
     options = Options()
     options.unique_debug_types = True
     loader, resolution = Loader(options), Resolution()
-    inputs, interposed = [], []
+    inputs, interposed, final = [], [], []
     for file in files:
         modules = loader.modules(file.source)
         inputs += [Input(module) for module in modules]
@@ -37,6 +37,9 @@ def merge(files: list[BitcodeFile], plan: Plan, threads: int | None, diagnostics
             if symbol.is_defined and symbol.ir_name and plan.prevailing.get(symbol.name) is file:
                 resolution.prevailing[symbol.ir_name] = modules[symbol.module]
                 interposed += [symbol.ir_name] if symbol.name in plan.interposed else []
+                final += [symbol.ir_name] if symbol.name in plan.final else []
+            elif symbol.name in plan.interposed:
+                resolution.opaque.add(symbol.ir_name)
 
     size = sum(len(file.source.data) for file in files)
     workers = Workers(threads if size >= SMALLEST_THREADED else 1)
@@ -45,6 +48,8 @@ def merge(files: list[BitcodeFile], plan: Plan, threads: int | None, diagnostics
     merge_modules(program, inputs, workers)
     for name in interposed:  # the optimiser assumes nothing about a weak definition
         program.symbols.rows[program.symbols.owners[program.symbols.name_id(name)], LINKAGE] = WEAK_ANY
+    for name in final:
+        program.symbols.rows[program.symbols.owners[program.symbols.name_id(name)], DSO_LOCAL] = 1
     output = MemoryFile()
     write_module(BitWriter(program.state.arena, output), assign_numbers(program), workers)
     return output.data

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ferrule.ir.lto.bitcode_file import BitcodeFile
+from ferrule.ir.lto.bitcode_file import BitcodeFile, BitcodeSymbol
 
 
 class Settings:
@@ -10,6 +10,7 @@ class Settings:
         self.library: str | None = None  # the path of libLTO
         self.library_flag = ""  # how the user gives that path
         self.level = 2
+        self.code_level: int | None = None  # by default, the same but at least 2
         self.cpu = ""
         self.jobs: int | None = None
         self.cache_folder: str | None = None
@@ -17,6 +18,19 @@ class Settings:
         self.llvm_flags: list[str] = []
         self.position_independent = True
         self.merged_name = "lto.o"  # what messages and debug information call the object of full LTO
+        self.keeps_stages = False
+        self.notes: list[str] | None = None  # for what LLVM prints on request; without it, that is a warning
+
+    def add_llvm_flags(self, flags: list[str]) -> None:
+        for flag in flags:
+            if flag.lstrip("-").startswith("mcpu="):  # libLTO would accept this, and ignore it
+                self.cpu = flag.partition("=")[2]
+            else:
+                self.llvm_flags.append(flag)
+
+    def profiles_by_context(self) -> bool:
+        """libLTO obeys the flags for context-sensitive profiles only in full LTO."""
+        return any(flag.lstrip("-").startswith("cs-profile-") for flag in self.llvm_flags)
 
 
 class Plan:
@@ -25,7 +39,8 @@ class Plan:
         self.prevailing: dict[bytes, BitcodeFile] = {}
         self.preserved: set[bytes] = set()  # named by something other than these files
         self.interposed: set[bytes] = set()  # the linker will send their uses elsewhere, so none may be inlined
-        self.interchangeable: set[bytes] = set()  # the definition that won is a comdat, so any other copy may stay
+        self.harmless: set[BitcodeSymbol] = set()  # definitions that lost, but only to another copy of themselves
+        self.final: set[bytes] = set()  # no other image can replace these, so code may reach them directly
 
     def needs_full_lto(self, file: BitcodeFile) -> bool:
         """ThinLTO cannot be told a resolution. It would inline, or keep, a definition that has lost."""
@@ -33,23 +48,21 @@ class Plan:
             if not symbol.is_defined:
                 continue
             has_lost = self.prevailing.get(symbol.name) is not file
-            if symbol.name in self.interposed or (
-                has_lost and not (symbol.comdat and symbol.name in self.interchangeable)
-            ):
+            if symbol.name in self.interposed or (has_lost and symbol not in self.harmless):
                 return True
         return not file.is_thin
 
-    def partition(self) -> tuple[list[BitcodeFile], list[BitcodeFile]]:
+    def partition(self, *, all_full: bool) -> tuple[list[BitcodeFile], list[BitcodeFile]]:
         """Return the files for full LTO and those for ThinLTO."""
         full: list[BitcodeFile] = []
         thin: list[BitcodeFile] = []
-        needs_whole_program = any(file.is_split for file in self.files)
+        needs_whole_program = all_full or any(file.is_split for file in self.files)
         for file in self.files:
             (full if needs_whole_program or self.needs_full_lto(file) else thin).append(file)
         return full, thin
 
-    def visible_names(self, units: list[list[BitcodeFile]]) -> set[bytes]:
-        """Return what must stay global, given the groups of files that each become one object."""
+    def divide_names(self, units: list[list[BitcodeFile]]) -> tuple[set[bytes], set[bytes]]:
+        """Return what must stay global and what need not, given the groups of files that each become one object."""
         visible = self.preserved | self.interposed
         seen: set[bytes] = set()
         for unit in units:
@@ -57,7 +70,8 @@ class Plan:
             visible |= names & seen
             visible.update(symbol.name for file in unit for symbol in file.symbols if symbol.is_used)
             seen |= names
-        return (visible | self.ambiguous_names()) & seen
+        visible |= self.ambiguous_names()
+        return seen & visible, seen - visible
 
     def ambiguous_names(self) -> set[bytes]:
         """The IR can spell a name in two ways, as `__imp_f` and a dllimport `f`. The optimiser sees no link between."""

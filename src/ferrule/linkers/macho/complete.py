@@ -53,6 +53,13 @@ def load_inputs(link: Link) -> Loader:
     return loader
 
 
+def compile_bitcode(link: Link, loader: Loader) -> None:
+    while loader.bitcode:  # generated code can call runtime functions that are bitcode themselves
+        from ferrule.linkers.macho.lto import replace_stand_ins
+
+        replace_stand_ins(link, loader)
+
+
 def add_linker_symbols(link: Link, loader: Loader) -> None:
     symbols, file_type = link.symbols, link.options.file_type
     for name in (HEADER_NAMES[file_type], b"___dso_handle"):
@@ -70,6 +77,7 @@ def add_linker_symbols(link: Link, loader: Loader) -> None:
         from ferrule.linkers.macho.objc import add_message_stubs
 
         add_message_stubs(link, loader)
+        compile_bitcode(link, loader)
     for section_name, path in link.options.created_sections:
         link.late_atoms.append(link.add_own_atom(section_name, S_REGULAR, 0, 0))
         link.tables.sections.flags[link.atoms.section[link.late_atoms[-1]]] = S_ATTR_NO_DEAD_STRIP

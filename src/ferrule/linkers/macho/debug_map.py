@@ -12,8 +12,9 @@ from ferrule.linkers.macho.state import InputObject, Link
 from ferrule.linkers.macho.symbol_table import SymbolTable
 
 
-def object_path(link: Link, source: Source, folder: str) -> bytes:
+def object_path(link: Link, file: InputObject, folder: str) -> bytes:
     prefix = link.options.oso_prefix
+    source = Source(file.source.data, file.debug_path) if file.debug_path else file.source
     path = os.path.join(folder, source.path)
     if prefix == ".":
         prefix = os.path.join(folder, "")
@@ -26,7 +27,7 @@ def modification_time(link: Link, file: InputObject) -> int:
     """Zero tells a debugger not to check, and keeps the output the same from one build to the next."""
     if not link.options.records_times:
         return 0
-    return file.time if file.source.member else int(os.path.getmtime(file.source.path))
+    return file.time if file.source.member or file.debug_path else int(os.path.getmtime(file.source.path))
 
 
 def find_origins(link: Link) -> tuple[Column32, list[tuple[bytes, bytes, int]]]:
@@ -36,7 +37,7 @@ def find_origins(link: Link) -> tuple[Column32, list[tuple[bytes, bytes, int]]]:
     for number, file in enumerate(link.objects):
         if name := files.source_name[number]:
             source = name if name.startswith(b"/") else files.source_folder[number].rstrip(b"/") + b"/" + name
-            objects[number] = source, object_path(link, file.source, folder), modification_time(link, file)
+            objects[number] = source, object_path(link, file, folder), modification_time(link, file)
         elif number:
             objects += read_origins(link.tables, number, file.source.data, origins, len(objects))
     return origins, objects

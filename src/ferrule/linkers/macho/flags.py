@@ -80,6 +80,7 @@ TOGGLES = {
     "traces_files": ("-t", ""),
     "explains_loads": ("-why_load", ""),
     "prints_times": ("-print_statistics", ""),
+    "saves_temporaries": ("-save-temps", ""),
 }
 SWITCHES |= {flag: (option, flag == pair[0]) for option, pair in TOGGLES.items() for flag in pair if flag}
 SYNONYMS = {
@@ -102,6 +103,9 @@ TEXTS = {
     "-map": "map_file",
     "--reproduce": "reproduce",
     "-dependency_info": "dependency_info",
+    "-lto_library": "lto_library",
+    "-object_path_lto": "lto_objects",
+    "-cache_path_lto": "lto_cache",
 }
 LISTS = {
     "-arch": "architectures",
@@ -120,7 +124,25 @@ LISTS = {
     "-why_live": "why_live",
     "-unexported_symbol": "unexported",
     "-exported_symbol": "exported",
+    "-mllvm": "llvm_flags",
 }
+# Flags that stand for one of LLVM's own, with its count of values.
+LLVM_FLAGS = {
+    "-mcpu": (1, "-mcpu="),
+    "--cs-profile-path": (1, "-cs-profile-path="),
+    "--cs-profile-generate": (0, "-cs-profile-generate"),
+    "--no-pgo-warn-mismatch": (0, "-no-pgo-warn-mismatch"),
+    "--pgo-warn-mismatch": (0, "-no-pgo-warn-mismatch=false"),
+    "--lto-debug-pass-manager": (0, "-print-pass-numbers"),
+}
+CACHE_LIMITS = {
+    "-prune_interval_lto": "prune_interval={}s",
+    "-prune_after_lto": "prune_after={}s",
+    "-max_relative_cache_size_lto": "cache_size={}%",
+}
+PLUGIN_OPTIONS = {"O": "--lto-O", "mcpu=": "-mcpu", "jobs=": "--thinlto-jobs", "-": "-mllvm"}  # rustc sends these
+LTO_LEVELS = ("0", "1", "2", "3")
+NEVER = 1 << 40  # seconds
 LIST_FILES = {
     "-exported_symbols_list": "exported",
     "-unexported_symbols_list": "unexported",
@@ -161,20 +183,29 @@ VERSION_FLAGS = {
     "-watchos_simulator_version_min": "watchos-simulator",
     "-maccatalyst_version_min": "mac-catalyst",
 }
-JOINED = ("-weak-l", "-needed-l", "-reexport-l", "-hidden-l", "-l", "-L", "-F", "-O")
-# These tune LTO, messages or another linker's speed, or ask for what happens anyway. Each has its count of values.
+JOINED = (
+    "-weak-l",
+    "-needed-l",
+    "-reexport-l",
+    "-hidden-l",
+    "-l",
+    "-L",
+    "-F",
+    "-O",
+    "--lto-O",
+    "--lto-CGO",
+    "-plugin-opt=",
+)
+# These tune messages or another linker's speed, or ask for what happens anyway. Each has its count of values.
 HARMLESS = {
-    **dict.fromkeys(("-dynamic", "-arch_multiple", "-save-temps", "-no_dtrace_dof", "-debug_variant"), 0),
+    **dict.fromkeys(("-dynamic", "-arch_multiple", "--disable_verify", "-no_dtrace_dof", "-debug_variant"), 0),
     **dict.fromkeys(("-no_objc_relative_method_lists", "-no-deduplicate-symbol-strings", "--no-color-diagnostics"), 0),
     **dict.fromkeys(("--print-dylib-search", "-no_warn_duplicate_libraries"), 0),
     **dict.fromkeys(("--warn-dylib-install-name", "--no-warn-dylib-install-name", "-single_module"), 0),
     **dict.fromkeys(("--warn-thin-archive-missing-members", "--no-warn-thin-archive-missing-members"), 0),
     **dict.fromkeys(("-ld_classic", "-ld_new", "-no_warn_inits", "-no_compact_linkedit", "--color-diagnostics"), 0),
-    **dict.fromkeys(("-mllvm", "-mcpu", "-lto_library", "-object_path_lto", "-cache_path_lto", "-O"), 1),
-    **dict.fromkeys(("-prune_interval_lto", "-prune_after_lto", "-max_relative_cache_size_lto"), 1),
-    **dict.fromkeys(("-objc_abi_version", "-multiply_defined", "--time-trace-granularity"), 1),
+    **dict.fromkeys(("-objc_abi_version", "-multiply_defined", "--time-trace-granularity", "-O"), 1),
 }
-HARMLESS_PREFIXES = ("--lto-", "--thinlto-", "-plugin-opt=")
 LONGEST_NAME = 16
 PROTECTION_LETTERS = {"r": VM_PROT_READ, "w": VM_PROT_WRITE, "x": VM_PROT_EXECUTE, "-": 0}
 
@@ -199,6 +230,12 @@ def number(text: str, base: int, least: int = 0) -> int:
     except ValueError:
         pass
     raise ValueError(f"expected a {'hexadecimal ' * (base == 16)}number of at least {least}, but got '{text}'")
+
+
+def level(text: str) -> int:
+    if text not in LTO_LEVELS:
+        raise ValueError(f"expected a level from 0 to 3, but got '{text}'")
+    return int(text)
 
 
 class FlagReader:
@@ -228,6 +265,11 @@ class FlagReader:
             "-segprot": (3, self.protect_segment),
             "--start-lib": (0, self.start_group),
             "--end-lib": (0, self.end_group),
+            "--lto-O": (1, lambda text: setattr(options, "lto_level", level(text))),
+            "--lto-CGO": (1, lambda text: setattr(options, "lto_code_level", level(text))),
+            "--thinlto-jobs": (1, lambda text: setattr(options, "lto_jobs", 0 if text == "all" else number(text, 10))),
+            "--thinlto-cache-policy": (1, self.set_cache_policy),
+            "-plugin-opt=": (1, self.read_plugin_option),
         }
 
     def read(self, arguments: list[str]) -> None:
@@ -237,7 +279,7 @@ class FlagReader:
             argument = pending.pop()
             if not argument.startswith("-"):
                 self.add_file(argument)
-            elif not argument.startswith(HARMLESS_PREFIXES):
+            else:
                 self.read_flag(argument, pending)
         self.settle_platforms()
 
@@ -283,6 +325,10 @@ class FlagReader:
             return 1, lambda name: options.inputs.append(Input(INPUTS[flag][0], name, *INPUTS[flag][1:]))
         if flag in VERSION_FLAGS:
             return 1, lambda text: self.set_platform(VERSION_FLAGS[flag], text, text)
+        if flag in LLVM_FLAGS:
+            return LLVM_FLAGS[flag][0], lambda text="": options.llvm_flags.append(LLVM_FLAGS[flag][1] + text)
+        if flag in CACHE_LIMITS:
+            return 1, lambda text: self.set_cache_policy(CACHE_LIMITS[flag].format(NEVER if text == "-1" else text))
         return (HARMLESS[flag], lambda *_: None) if flag in HARMLESS else self.handlers.get(flag)
 
     def noted(self, path: str) -> str:
@@ -297,6 +343,17 @@ class FlagReader:
         if text not in choices:
             raise ValueError(f"expected one of {', '.join(choices)}, but got '{text}'")
         setattr(self.options, option, text)
+
+    def set_cache_policy(self, text: str) -> None:
+        from ferrule.ir.lto.cache_policy import parse_cache_policy
+
+        self.options.lto_cache_policy |= parse_cache_policy(text)
+
+    def read_plugin_option(self, text: str) -> None:
+        if prefix := next((each for each in PLUGIN_OPTIONS if text.startswith(each)), None):
+            self.read_flag(PLUGIN_OPTIONS[prefix], [text if prefix == "-" else text.removeprefix(prefix)])
+        elif text != "thinlto":  # each module says for itself which kind it is for
+            raise ValueError(f"{text} is not supported")
 
     def add_file(self, path: str) -> None:
         if self.group:

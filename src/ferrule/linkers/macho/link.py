@@ -46,10 +46,13 @@ def link(options: Options, diagnostics: Diagnostics, notes: list[str]) -> LinkRe
         from ferrule.linkers.macho.slices import links_with_code
 
         links = links_with_code(links)
+    dropped = [each.name for each in architectures if not any(each is kept.architecture for kept in links)]
     for each in links:
         each.options = for_architecture(options, each.architecture, diagnostics)
     with Outputs() as outputs:
         file = outputs.create(options.output, executable=options.file_type != MH_OBJECT)
+        for each in links:
+            each.outputs = outputs
         try:
             maps = link_slices(links, file, timings)
         finally:
@@ -65,7 +68,12 @@ def link(options: Options, diagnostics: Diagnostics, notes: list[str]) -> LinkRe
 
             write_reports(links, outputs, timings.seconds)
         settle_warnings(options, diagnostics)
+        if not options.hides_warnings:
+            diagnostics.warnings += [f"no object is for -arch {name}, so the output lacks it" for name in dropped]
         timings.run(outputs.commit)
+    for each in links if options.records_times else ():
+        for path, time in each.kept_objects.items():
+            os.utime(path, (time, time))
     return LinkResult(links, timings)
 
 
@@ -95,6 +103,7 @@ def run_passes(link: Link, file: OutputFile, start: int, timings: Timings) -> st
     run = timings.run
 
     loader = run(complete.load_inputs, link)
+    run(complete.compile_bitcode, link, loader)
     run(complete.add_linker_symbols, link, loader)
     run(complete.merge_objc_categories, link, loader)
     # The set of objects is final.
@@ -140,7 +149,8 @@ def run_merging_passes(link: Link, file: OutputFile, start: int, timings: Timing
     """The passes of `-r`."""
     from ferrule.linkers.macho.relocatable import merge_objects
 
-    timings.run(complete.load_inputs, link)
+    loader = timings.run(complete.load_inputs, link)
+    timings.run(complete.compile_bitcode, link, loader)
     timings.run(complete.define_aliases, link)
     timings.run(complete.choose_exports, link)
     timings.run(optimise.check_symbols, link, [])

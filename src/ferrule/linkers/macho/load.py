@@ -30,6 +30,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
 
+    from ferrule.ir.lto.bitcode_file import BitcodeFile
+
     Load = Iterator["Load"]
 
 OBJC_CLASS_PREFIX = b"_OBJC_CLASS_$_"
@@ -114,6 +116,7 @@ class Loader:
         self.idle_scanners: list[Scanner] = []
         self.auto_links: list[tuple[InputObject, list[str]]] = []
         self.heard_auto_links: set[tuple[str, str]] = set()
+        self.bitcode: dict[InputObject, BitcodeFile] = {}  # by stand-in: what is yet to be compiled
 
     def new_scanner(self) -> Scanner:
         options = self.link.options
@@ -175,9 +178,7 @@ class Loader:
 
     def add_object(self, file: InputObject, *, hides: bool) -> Load:
         if is_bitcode(file.source.data):
-            raise FerruleError(
-                f"{file} is LLVM bitcode, and link-time optimisation is not supported; compile without -flto"
-            )
+            file.source, self.bitcode[file] = read_bitcode(file.source)
         scanner = self.new_scanner()
         header = self.scan(file.source, scanner, hides=hides) if is_macho(file.source.data) else None
         if header is None or header.file_type != MH_OBJECT:
@@ -256,12 +257,11 @@ class Loader:
         scanner = self.new_scanner()
         for key in files.keys():  # noqa: SIM118
             source = files.member(self.link, key)
+            source = read_bitcode(source)[0] if is_bitcode(source.data) else source
             if is_macho(source.data):
                 header = self.scan(source, scanner, hides=False)
                 if header.file_type == MH_OBJECT and header.cpu == self.link.architecture.cpu:
                     yield key, scanner
-            elif is_bitcode(source.data):
-                complete(self.add_object(InputObject(source), hides=False))
         self.idle_scanners.append(scanner)
 
     def load_objc_members(self, files: LazyFiles) -> Load:
@@ -291,7 +291,8 @@ class Loader:
         for path in paths:
             if (source := slice_of(self.link, self.link.open(path))) is None:
                 continue
-            if not is_macho(source.data) or source.data[FILETYPE : FILETYPE + 1] != bytes([MH_OBJECT]):
+            is_object = is_macho(source.data) and source.data[FILETYPE : FILETYPE + 1] == bytes([MH_OBJECT])
+            if not is_object and not is_bitcode(source.data):
                 yield self.add_file(source, Input("file", path))
                 continue
             files = LazyFiles(len(self.archives), source, None, hides=False)
@@ -321,6 +322,12 @@ class Loader:
                 else:
                     problems = link.diagnostics.errors if link.options.strict_auto_link else link.missing_auto_links
                     problems.append(f"{file}: the auto-linked {wanted.kind} {wanted.name} was not found")
+
+
+def read_bitcode(source: Source) -> tuple[Source, BitcodeFile]:
+    from ferrule.linkers.macho.stand_in import with_stand_in
+
+    return with_stand_in(source)
 
 
 def is_linkable(member: Source) -> bool:

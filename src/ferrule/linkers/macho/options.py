@@ -93,6 +93,14 @@ class Options:
     explains_loads = False
     prints_times = False
 
+    lto_library = ""
+    lto_objects = ""
+    lto_cache = ""
+    lto_level = 2
+    lto_code_level: int | None = None
+    lto_jobs: int | None = None
+    saves_temporaries = False
+
     def __init__(self) -> None:
         self.architectures: list[str] = []
         self.inputs: list[Input] = []
@@ -120,5 +128,7 @@ class Options:
         self.segment_names: dict[bytes, bytes] = {}
         self.section_alignments: dict[SectionName, int] = {}
         self.protections: dict[bytes, tuple[int, int]] = {}
+        self.llvm_flags: list[str] = []
+        self.lto_cache_policy: dict[str, int] = {}
         self.text_inputs: list[str] = []
         self.command_line: list[str] = []

@@ -41,6 +41,7 @@ from ferrule.linkers.macho.tables import (
     UNDEFINED,
     UNUSED,
     WEAK_DEFINITION,
+    WEAK_IN_DYLIB,
     Atoms,
     Files,
     Sections,
@@ -275,6 +276,7 @@ class Resolver:
     def add_import(self, symbol: int64_t, flags: int64_t, library: int64_t) -> None:
         kind = self.symbols.kind.get(symbol)
         was_weak = self.symbols.has(symbol, WEAK_DEFINITION)
+        self.symbols.mark(symbol, WEAK_IN_DYLIB if flags & WEAK_DEFINITION else 0)
         if kind == DEFINED and flags & WEAK_DEFINITION and not was_weak:
             self.symbols.mark(symbol, OVERRIDES_WEAK)
         elif kind in (UNUSED, UNDEFINED) or (kind == IMPORTED and was_weak and not flags & WEAK_DEFINITION):

@@ -1,7 +1,8 @@
 """Choosing the processors to link for.
 
 ld64.lld takes the last `-arch`, and build tools rely on that when they add one to a line that has another. So an
-earlier one gets a slice only if there is code for it.
+earlier one gets a slice only if there is code for it, and otherwise a warning. Since ld64.lld accepts such a line even
+with `-fatal_warnings`, that warning is never fatal.
 """
 
 from __future__ import annotations
@@ -12,7 +13,8 @@ from ferrule.core.inputs import Source
 from ferrule.formats.archive.reader import Archive, is_archive
 from ferrule.formats.macho.constants import MH_OBJECT
 from ferrule.formats.macho.fat import is_fat, read_slices
-from ferrule.formats.macho.header import Header, is_macho
+from ferrule.formats.macho.header import Header, is_bitcode, is_macho
+from ferrule.linkers.macho.load import read_bitcode
 from ferrule.linkers.macho.search import Search
 from ferrule.linkers.macho.state import Link
 
@@ -24,7 +26,10 @@ def processors_of(source: Source) -> set[tuple[int, bool]]:
         for data in read_slices(source.data).values() if is_fat(source.data) else [source.data]:
             archive = Archive(data) if is_archive(data) else None
             members = (member.data for member in archive.members()) if archive else [data]
-            header = next((Header(member) for member in members if is_macho(member)), None)
+            first = next((member for member in members if is_macho(member) or is_bitcode(member)), None)
+            if first is not None and is_bitcode(first):
+                first = read_bitcode(Source(first, source.path))[0].data
+            header = None if first is None else Header(first)
             if header and header.file_type == MH_OBJECT:
                 found.add((header.cpu, archive is not None))
     return found

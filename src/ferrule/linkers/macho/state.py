@@ -7,6 +7,7 @@ from ferrule.core.columns import Column32
 from ferrule.core.errors import Diagnostics
 from ferrule.core.inputs import InputFiles, Source
 from ferrule.core.names import demangle, printable
+from ferrule.core.outputs import Outputs
 from ferrule.core.threads import SMALLEST_THREADED, Workers
 from ferrule.formats.macho.constants import S_ATTR_NO_DEAD_STRIP
 from ferrule.formats.macho.dylib import Interface
@@ -22,6 +23,7 @@ class InputObject:
         self.source = source
         self.time = 0  # as its archive records it
         self.reason = reason  # why it was loaded from its archive
+        self.debug_path = ""  # of one that LTO made
 
     def __str__(self) -> str:
         return str(self.source)
@@ -73,6 +75,10 @@ class Link:
         self.missing_auto_links: list[str] = []
         self.notes = notes
         self.input_size = 0
+        self.outputs = Outputs()  # which all slices share
+        self.kept_objects: dict[
+            str, int
+        ] = {}  # the paths of what LTO made, and the times that the debug map gives them
 
     @property
     def is_large(self) -> bool:

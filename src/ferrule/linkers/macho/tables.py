@@ -70,6 +70,7 @@ BOUND = 1 << 13  # dyld decides its address
 USED = 1 << 14  # live code refers to it; kept only for symbols that have no atom
 FOLDED = 1 << 15
 ONLY_IF_USED = 1 << 16
+WEAK_IN_DYLIB = 1 << 17  # a dylib has a weak definition, which dyld will merge with the image's own
 
 FLAT_LOOKUP = 0  # the library of an import that any library may define
 

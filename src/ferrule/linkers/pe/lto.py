@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import os
 
-from ferrule.core.inputs import Source
 from ferrule.formats.coff.constants import IMAGE_FILE_MACHINE_I386
 from ferrule.formats.coff.short_import import IMPORT_PREFIX
-from ferrule.ir.lto.bitcode_file import BitcodeFile
-from ferrule.ir.lto.generate import generate_objects
+from ferrule.ir.lto.bitcode_file import BitcodeFile, BitcodeSymbol
+from ferrule.ir.lto.generate import GeneratedObject, SavedFiles, generate_objects
 from ferrule.ir.lto.plan import Plan, Settings
 from ferrule.linkers.pe.exports import exports_everything
 from ferrule.linkers.pe.input_object import InputObject
@@ -37,7 +36,7 @@ def compile_bitcode(link: Link, loader: Loader) -> None:
         save_objects(link, objects)
     for stand_in in stand_ins:
         withdraw(link, stand_in)
-    loader.queue += objects
+    loader.queue += [each.source for each in objects]
     loader.load_queue()
 
 
@@ -78,13 +77,18 @@ def make_plan(link: Link, stand_ins: dict[InputObject, BitcodeFile]) -> Plan:
                 continue
             if is_defined_by(link, symbol, stand_in):
                 plan.prevailing[name] = file
-            if symbols.flags[symbol] & IS_COMDAT:
-                plan.interchangeable.add(name)
+            elif entry.comdat and symbols.flags[symbol] & IS_COMDAT and not is_outgrown(link, entry, stand_in):
+                plan.harmless.add(entry)
             if keeps_all or named_natively[symbol] or symbols.find(IMPORT_PREFIX + name):
                 plan.preserved.add(name)
             if entry.is_common:
                 options.common_alignments[name] = max(entry.common_alignment, options.common_alignments.get(name, 1))
     return plan
+
+
+def is_outgrown(link: Link, entry: BitcodeSymbol, stand_in: InputObject) -> bool:
+    """Of the copies of a comdat, ThinLTO keeps the first. A later one wins only by being larger."""
+    return link.symbols.file[link.symbols.find(entry.name)] > stand_in.number
 
 
 def settings_for(link: Link) -> Settings:
@@ -94,25 +98,19 @@ def settings_for(link: Link) -> Settings:
     settings.jobs = options.lto_jobs or options.threads
     settings.cache_folder = options.lto_cache
     settings.cache_policy = options.lto_cache_policy
-    for flag in options.llvm_flags:
-        if flag.lstrip("-").startswith("mcpu="):
-            settings.cpu = flag.partition("=")[2]
-        else:
-            settings.llvm_flags.append(flag)
+    settings.add_llvm_flags(options.llvm_flags)
+    settings.keeps_stages = options.save_lto_objects
     settings.position_independent = link.architecture.machine != IMAGE_FILE_MACHINE_I386
     settings.merged_name = f"{link.output_path}.lto.obj"
     return settings
 
 
-def save_objects(link: Link, objects: list[Source]) -> None:
-    prefix = f"{link.output_path}.lto."
-    for source in objects:
-        stem = os.path.splitext(os.path.basename(source.member or source.path))[0]
-        path = source.path if source.path.startswith(prefix) else f"{prefix}{stem}.obj"
-        if path in link.saved_objects:
-            path = f"{prefix}{stem}.{len(link.saved_objects)}.obj"
-        link.saved_objects.add(path)
-        link.outputs.write(path, source.data)
+def save_objects(link: Link, objects: list[GeneratedObject]) -> None:
+    saved = SavedFiles(link.outputs)
+    for each in objects:
+        stem = os.path.splitext(os.path.basename(each.source.member or each.source.path))[0]
+        saved.write(f"{link.output_path}.lto.{stem}.obj" if each.number else each.source.path, each.source.data)
+        saved.write_stages(each, link.output_path)
 
 
 def withdraw(link: Link, stand_in: InputObject) -> None:

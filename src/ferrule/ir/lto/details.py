@@ -1,0 +1,43 @@
+"""What a linker needs to know of a module now and then, and can learn only from its IR."""
+
+from __future__ import annotations
+
+import cython
+
+from ferrule.core.span import to_bytes
+from ferrule.formats.bitcode.constants import (
+    COMDAT_LARGEST,
+    METADATA_NAME,
+    MODULE_CODE_DATALAYOUT,
+    MODULE_CODE_GLOBALVAR,
+)
+from ferrule.formats.bitcode.data_layout import DataLayout
+from ferrule.formats.bitcode.global_values import COMDAT, KIND, NAME, NAME_SIZE, VALUE_TYPE
+from ferrule.formats.bitcode.metadata import string_at
+from ferrule.formats.bitcode.module import COMDAT_KIND, NO_GLOBAL, Module
+
+
+def linker_options(module: Module) -> list[list[bytes]]:
+    """Return the words of each request for a library. A node's operands count from one."""
+    options = []
+    for row in range(module.metadata_uses.codes.size):
+        if module.metadata_uses.codes.get(row) == METADATA_NAME:
+            if module.metadata_uses.text(row, 0) == b"llvm.linker.options":
+                for node in module.metadata_uses[row + 1][1]:
+                    words = module.nodes[node][1]
+                    options.append([to_bytes(string_at(module.place.stream, module.nodes, each - 1)) for each in words])
+    return options
+
+
+def largest_comdat_sizes(module: Module) -> dict[bytes, int]:
+    """For each name that is in a comdat of which the largest copy wins, return the bytes of its variable."""
+    layout = DataLayout(b"".join(module.all_texts(MODULE_CODE_DATALAYOUT)), module.types)
+    sizes = {}
+    for row in range(module.global_count):
+        target = module.aliased_object(row)
+        is_variable: cython.bint = target != NO_GLOBAL and module.globals.get(target, KIND) == MODULE_CODE_GLOBALVAR
+        comdat = module.globals.get(target, COMDAT) if is_variable else 0
+        if comdat and module.comdats.get(comdat - 1, COMDAT_KIND) == COMDAT_LARGEST:
+            name = to_bytes(module.name_at(module.globals.get(row, NAME), module.globals.get(row, NAME_SIZE)))
+            sizes[name] = layout.size_of(module.globals.get(target, VALUE_TYPE)) // 8
+    return sizes
