@@ -6,11 +6,9 @@ import os
 import sys
 
 from ferrule import __version__
+from ferrule.api import macho
 from ferrule.cli.report import Reporter, print_times
-from ferrule.core.arguments import expand_response_files, split_gnu
-from ferrule.linkers.macho.flags import FlagReader
-from ferrule.linkers.macho.link import LinkResult, link
-from ferrule.linkers.macho.options import Options
+from ferrule.linkers.macho.link import LinkResult
 
 BANNER = f"Ferrule {__version__} (compatible with LLD 22.1.8)"
 HELP = """\
@@ -29,33 +27,19 @@ Links Mach-O objects for macOS, iOS, tvOS and watchOS. It takes the flags of App
   --threads=N              does not change the output  -print_statistics           time each pass
 
 The manual lists them all, in docs/macho-linker.md."""
-DYLD_PREFIXES = ("@rpath", "@loader_path", "@executable_path")
-
-
-def expand(arguments: list[str]) -> list[str]:
-    """dyld's path prefixes look like response files, so they hide behind a character that no argument can have."""
-
-    def hide(words: list[str]) -> list[str]:
-        return ["\0" + each if each.partition("/")[0] in DYLD_PREFIXES else each for each in words]
-
-    return [
-        each.removeprefix("\0") for each in expand_response_files(hide(arguments), lambda text: hide(split_gnu(text)))
-    ]
 
 
 def run(arguments: list[str], reporter: Reporter) -> LinkResult | None:
     if arguments[:2] == ["-flavor", "darwin"]:  # rustc says this to anything that it takes for lld
         arguments = arguments[2:]
-    arguments = expand(arguments)
+    arguments = macho.expand(arguments)
     if "--help" in arguments or "-help" in arguments:
         print(HELP)
         return None
     if "--version" in arguments:
         print(BANNER)
         return None
-    options = Options()
-    options.records_times = os.environ.get("ZERO_AR_DATE") == "0"
-    FlagReader(options).read([each for each in arguments if each != "-v"])
+    options = macho.read_flags(arguments, os.environ)
     if "-v" in arguments:  # Meson looks for the last word
         print(f"{BANNER}\n{reporter.program}: compatible with ld64.lld", file=sys.stderr)
         if not options.inputs:
@@ -63,7 +47,7 @@ def run(arguments: list[str], reporter: Reporter) -> LinkResult | None:
     reporter.error_limit = options.error_limit
     notes: list[str] = []
     try:
-        result = link(options, reporter.diagnostics, notes)
+        result = macho.run(options, reporter.diagnostics, notes)
     finally:
         sys.stdout.buffer.write(os.fsencode("".join(f"{note}\n" for note in notes)))
     if options.prints_times:
