@@ -134,7 +134,7 @@ def test_output_to_a_device_does_not_replace_it():
     ("flag", "message"),
     [
         ("/WINMD", "/WINMD: this flag is not supported"),
-        ("/opt:lldtailmerge", "not supported"),
+        ("/opt:lldltocg0=2", "not supported"),
         ("/machine:x86", "a.obj: this is for x64, but /MACHINE is for x86"),
         ("/machine:arm64ec", "cannot link for arm64ec"),
         ("/debgu", "unknown flag; did you mean /debug?"),

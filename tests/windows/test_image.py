@@ -56,7 +56,10 @@ def test_merged_sections_and_attributes():
     [
         ("/base:0x7ff00000000 /stack:0x200000,0x2000 /heap:65536", ["0x7FF00000000", "StackCommit: 8192"]),
         ("/subsystem:windows,6.2 /version:3.4", ["WINDOWS_GUI", "MinorSubsystemVersion: 2", "MajorImageVersion: 3"]),
-        ("/fixed /nxcompat:no /highentropyva:no /tsaware:no /largeaddressaware:no", ["RELOCS_STRIPPED", "[ (0x0)"]),
+        (
+            "/fixed /nxcompat:no /highentropyva:no /tsaware:no /largeaddressaware:no /base:0x400000",
+            ["RELOCS_STRIPPED", "[ (0x0)"],
+        ),
         ("/align:8192 /filealign:4096", ["SectionAlignment: 8192", "FileAlignment: 4096"]),
         ("/integritycheck /allowbind:no /allowisolation:no /appcontainer /swaprun:cd,net", ["NO_BIND", "NET_RUN"]),
         ("/cetcompat", ["CET_COMPAT"]),
@@ -197,4 +200,4 @@ def test_a_map_can_go_to_standard_output():
 
 def test_time_and_summary():
     out = link(assemble("main", START), *BARE, "/debug", "/time", "/summary").out
-    assert all(text in out for text in ("load inputs", "merge types", "total", "1  Input objects", "1  Public symbol"))
+    assert all(text in out for text in ("load inputs", "merge types", "total", "1 Input OBJ files", "1 Public symbol"))

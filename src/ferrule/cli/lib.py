@@ -24,8 +24,8 @@ Makes a static library, or an import library from a .def file. It takes the flag
   /LIBPATH:FOLDER  where to find inputs        /EXPORT:NAME    add an export to it
   /LIST            print the members' names    /REMOVE:MEMBER  leave a member out
   /EXTRACT:MEMBER  write one member to /OUT"""
-LINKERS_FLAGS = "def errorreport export ignore libpath ltcg machine nodefaultlib nologo out subsystem wx".split()
-OWN_FLAGS = "extract list llvmlibempty name remove verbose".split()
+LINKERS_FLAGS = "brepro def errorreport export ignore libpath ltcg machine nodefaultlib nologo out subsystem wx".split()
+OWN_FLAGS = "extract list llvmlibempty llvmlibindex llvmlibthin name remove verbose".split()
 
 
 def run(arguments: list[str], reporter: Reporter) -> None:
@@ -52,7 +52,7 @@ def parse(arguments: list[str]) -> tuple[Options, dict[str, list[str]]]:
                 reader.add_input(argument)
             except ValueError as error:
                 raise FerruleError(f"{argument}: unknown flag") from error
-    reader.options.library_paths += filter(None, os.environ.get("LIB", "").split(";"))
+    reader.options.system_library_paths += filter(None, os.environ.get("LIB", "").split(";"))
     reader.options.import_name = own.get("name", [""])[-1] or None
     return reader.options, own
 
@@ -79,7 +79,8 @@ def act(options: Options, own: dict[str, list[str]], reporter: Reporter) -> None
     else:
         kept = [member for member, name in zip(members, names, strict=True) if name not in own.get("remove", ())]
         output = options.output or os.path.splitext(options.inputs[0].path)[0] + ".lib"
-        librarian.write_file(output, librarian.static_library(kept, options.machine), files)
+        form = {"indexed": own.get("llvmlibindex", [""])[-1].lower() != "no", "thin": "llvmlibthin" in own}
+        librarian.write_file(output, librarian.static_library(kept, options.machine, output, **form), files)
 
 
 def main() -> None:

@@ -6,7 +6,7 @@ import os
 import sys
 
 from ferrule import __version__
-from ferrule.cli.report import Reporter, print_counts, print_times
+from ferrule.cli.report import Reporter, print_times
 from ferrule.core.arguments import expand_response_files, split_gnu, split_windows
 from ferrule.core.errors import FerruleError
 from ferrule.core.inputs import InputFiles
@@ -14,6 +14,7 @@ from ferrule.formats.coff.export_request import parse_number
 from ferrule.linkers.pe.flags import FlagReader, split_flag
 from ferrule.linkers.pe.link import LinkResult, link
 from ferrule.linkers.pe.options import Options
+from ferrule.linkers.pe.search import CLANGS_RUNTIME
 
 BANNER = f"Ferrule {__version__} (compatible with LLD 22.1.8)"
 HELP = """\
@@ -33,7 +34,25 @@ with / or - and ignore case. @FILE reads more arguments from a file.
   /TIME, /SUMMARY       print times or counts      /VERBOSE              list the files that are loaded
 
 The manual lists them all, in docs/windows-linker.md."""
-REPORTS = ("time", "summary", "verbose")
+REPORTS = ("print-search-paths", "summary", "time", "verbose")
+
+# /SUMMARY starts with these counts, under lld-link's names, for the scripts that read them.
+SUMMARY = {
+    "Input objects": "Input OBJ files (expanded from all cmd-line inputs)",
+    "Bytes of input objects": "Size of all consumed OBJ files (non-lazy), in bytes",
+    "Type servers": "PDB type server dependencies",
+    "Precompiled headers": "Precomp OBJ dependencies",
+    "Input type records": "Input debug type records",
+    "Bytes of input type records": "Size of all input debug type records, in bytes",
+    "Merged TPI records": "Merged TPI records",
+    "Merged IPI records": "Merged IPI records",
+    "Output PDB strings": "Output PDB strings",
+    "Input global symbol records": "Global symbol records",
+    "Module symbol records": "Module symbol records",
+    "Public symbol records": "Public symbol records",
+    "Global symbol records": "Distinct global symbol records",
+}
+SUMMARY_WIDTH = 80
 
 
 class LinkCommand:
@@ -49,6 +68,11 @@ class LinkCommand:
         name = split_flag(argument)[0]
         if name in REPORTS:
             self.reports.add(name)
+            return
+        if argument.startswith(("--time-trace", "-time-trace")):
+            flag, _, path = argument.partition("=")
+            if flag.endswith("trace"):  # every pass is recorded, whatever the granularity
+                self.options.time_trace = "/dev/stdout" if path == "-" else path
             return
         input_count = len(self.options.inputs)
         self.reader.apply(argument)
@@ -68,9 +92,14 @@ class LinkCommand:
                 raise FerruleError(f"SOURCE_DATE_EPOCH: {error}") from error
         self.reporter.error_limit = options.error_limit
         self.reporter.verbose = "verbose" in self.reports
+        options.count_type_usage = "summary" in self.reports
+        options.reproduction = options.reproduction or os.environ.get("LLD_REPRODUCE")
         result = link(options, self.reporter.diagnostics)
+        if "print-search-paths" in self.reports:
+            folders = result.memory.search.folders_for(CLANGS_RUNTIME)
+            print("Library search paths:", *(f"  {folder or '(cwd)'}" for folder in folders), sep="\n")
         if "summary" in self.reports:
-            print_counts(result.counts)
+            print_summary(result)
         if "time" in self.reports:
             print_times(result.seconds, result.total_seconds)
         return result
@@ -83,6 +112,13 @@ class LinkCommand:
             options.import_library or os.path.splitext(options.output or os.path.basename(definition_file))[0] + ".lib"
         )
         librarian.write_file(path, librarian.import_library(options, self.reporter.diagnostics), InputFiles())
+
+
+def print_summary(result: LinkResult) -> None:
+    print("Summary".center(SUMMARY_WIDTH), "-" * SUMMARY_WIDTH, sep="\n")
+    for name, count in (dict.fromkeys(SUMMARY, 0) | result.counts).items():
+        print(f"{count:>20,} {SUMMARY.get(name, name)}")
+    print(*result.reports, sep="\n")
 
 
 def run(arguments: list[str], reporter: Reporter) -> LinkResult | None:
@@ -112,8 +148,8 @@ def run(arguments: list[str], reporter: Reporter) -> LinkResult | None:
     command = LinkCommand(reporter)
     for argument in arguments:
         command.apply(argument[1:] if argument.startswith("--") and "color-diagnostics" in argument else argument)
-    if not any(split_flag(word)[0] == "lldignoreenv" for word in arguments):
-        command.options.library_paths += filter(None, os.environ.get("LIB", "").split(";"))
+    if not command.options.mingw and not any(split_flag(word)[0] == "lldignoreenv" for word in arguments):
+        command.options.system_library_paths += filter(None, os.environ.get("LIB", "").split(";"))
     return command.run()
 
 

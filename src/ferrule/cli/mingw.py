@@ -8,7 +8,7 @@ import sys
 from ferrule import __version__
 from ferrule.cli.link import LinkCommand
 from ferrule.cli.report import Reporter
-from ferrule.core.arguments import expand_response_files, split_gnu
+from ferrule.core.arguments import expand_response_files, quote_windows, split_gnu
 from ferrule.core.errors import FerruleError
 from ferrule.formats.coff.constants import IMAGE_FILE_MACHINE_I386
 from ferrule.linkers.pe.link import LinkResult
@@ -37,7 +37,7 @@ The manual lists them all, in docs/windows-linker.md."""
 SWITCHES = {
     "fat-lto-objects": "/fat-lto-objects",
     "no-fat-lto-objects": "/fat-lto-objects:no",
-    "allow-multiple-definition": "/force:multiple",
+    "add-stdcall-alias": "/add-stdcall-alias",
     "appcontainer": "/appcontainer",
     "demangle": "/demangle",
     "no-demangle": "/demangle:no",
@@ -61,6 +61,7 @@ SWITCHES = {
     "no-isolation": "/allowisolation:no",
     "no-bind": "/allowbind:no",
     "large-address-aware": "/largeaddressaware",
+    "disable-large-address-aware": "/largeaddressaware:no",
     "enable-reloc-section": "/fixed:no",
     "disable-reloc-section": "/fixed",
     "export-all-symbols": "/export-all-symbols",
@@ -72,7 +73,6 @@ SWITCHES = {
     "shared": "/dll",
     "dll": "/dll",
     "Bshareable": "/dll",
-    "no-insert-timestamp": "/timestamp:0",
     "kill-at": "/kill-at",
     "enable-stdcall-fixup": "/stdcall-fixup",
     "disable-stdcall-fixup": "/stdcall-fixup:no",
@@ -96,6 +96,8 @@ VALUES = {
     "reproduce": "/reproduce:",
     "u": "/includeoptional:",
     "undefined": "/includeoptional:",
+    "undefined-glob": "/includeglob:",
+    "exclude-libs": "/exclude-libs:",
     "require-defined": "/include:",
     "out-implib": "/implib:",
     "output-def": "/output-def:",
@@ -115,10 +117,14 @@ VALUES = {
     "thinlto-jobs": "/opt:lldltojobs=",
     "Xlink": "",
 }
+# Of each of these and its `no-` form the last counts. One of the two stands for a flag.
+TOGGLES = {"allow-multiple-definition": "/force:multiple", "no-insert-timestamp": "/timestamp:0"}
+OPPOSITES = {"no-allow-multiple-definition": "allow-multiple-definition", "insert-timestamp": "no-insert-timestamp"}
 STATIC_SEARCH = ("Bstatic", "static", "dn", "non_shared")
 DYNAMIC_SEARCH = ("Bdynamic", "dy", "call_shared")
 VERSION_PARTS = tuple(f"{part}-{kind}-version" for part in ("major", "minor") for kind in ("image", "os", "subsystem"))
 OTHER_VALUES = (
+    "dll-search-prefix",
     "e",
     "entry",
     "l",
@@ -136,14 +142,12 @@ OTHER_VALUES = (
 # These change nothing: archives are always searched as a group, the rest concerns ELF or plug-ins.
 SWITCHES_WITHOUT_EFFECT = """
     ( ) allow-shlib-undefined as-needed Bsymbolic Bsymbolic-functions color-diagnostics disable-auto-image-base
-    enable-auto-image-base enable-long-section-names end-group export-dynamic full-shutdown g insert-timestamp
-    no-allow-multiple-definition no-as-needed no-color-diagnostics no-undefined nostdlib
-    pic-executable pie sort-common start-group warn-common
+    enable-auto-image-base enable-long-section-names end-group export-dynamic full-shutdown g no-as-needed
+    no-color-diagnostics no-keep-memory no-undefined nostdlib pic-executable pie reduce-memory-overheads
+    sort-common start-group warn-common
 """.split()
 VALUES_WITHOUT_EFFECT = "O plugin rpath rpath-link".split()
-UNSUPPORTED = """
-    add-stdcall-alias defsym dll-search-prefix exclude-libs r relocatable script T undefined-glob version-script
-""".split()
+UNSUPPORTED = "defsym r relocatable script T version-script".split()
 PLUGIN_OPTIONS = {"O": "/opt:lldlto=", "jobs=": "/opt:lldltojobs=", "mcpu=": "/mllvm:-mcpu=", "-": "/mllvm:-"}
 GCC_PLUGIN_OPTIONS = ("-fresolution=", "-pass-through=")
 EMULATIONS = {"i386pep": "x64", "i386pe": "x86", "arm64pe": "arm64", "thumb2pe": "arm", "arm64ecpe": "arm64ec"}
@@ -189,8 +193,12 @@ class GnuFlags:
             self.command.apply(SWITCHES[name] + (f":{value}" if value else ""))
         elif name in VALUES:
             self.command.apply(VALUES[name] + value)
+        elif name in OPPOSITES:
+            self.settings.pop(OPPOSITES[name], None)
         elif name == "plugin-opt":
             self.apply_plugin_option(value)
+        elif name.startswith("lto-CGO"):
+            self.command.apply("/opt:lldltocgo=" + name.removeprefix("lto-CGO"))
         elif name.startswith("lto-O"):
             self.apply_plugin_option(name.removeprefix("lto-"))
         elif name in ("l", "library"):
@@ -207,7 +215,7 @@ class GnuFlags:
             if value not in choices:
                 raise FerruleError(f"expected one of {', '.join(choices)}")
             self.command.apply(prefix + choices[value])
-        elif name in (*OTHER_VALUES, "s", "strip-all", "S", "strip-debug", "build-id"):
+        elif name in (*OTHER_VALUES, *TOGGLES, "###", "s", "strip-all", "S", "strip-debug", "build-id"):
             self.settings[{"e": "entry", "s": "strip-all", "S": "strip-debug"}.get(name, name)] = value
         elif name not in SWITCHES_WITHOUT_EFFECT and name not in VALUES_WITHOUT_EFFECT:
             raise FerruleError("this flag is not supported" if name in UNSUPPORTED else "unknown flag")
@@ -222,9 +230,11 @@ class GnuFlags:
         options, settings = self.command.options, self.settings
         sysroot = settings.get("sysroot", "")
         options.library_paths += [sysroot + folder[1:] if folder.startswith("=") else folder for folder in self.folders]
-        search = FileSearch([])
+        search, dll_prefix = FileSearch([]), settings.get("dll-search-prefix", "lib")
         for library, static in self.libraries:
-            library.path = find_library(search, options.library_paths, library.path, static=static)
+            library.path = find_library(search, options.library_paths, library.path, None if static else dll_prefix)
+        for name in (name for name in TOGGLES if name in settings):
+            self.command.apply(TOGGLES[name])
         for flag in (*self.debug_flags(), *self.version_flags()):
             self.command.apply(flag)
         if entry := settings.get("entry"):  # GNU ld takes the symbol's name, and link.exe the function's
@@ -259,15 +269,16 @@ class GnuFlags:
 def split_gnu_flag(argument: str) -> tuple[str, str | None]:
     """A long name may have one dash or two. A one-letter flag's value may follow it directly."""
     name, equals, value = argument.lstrip("-").partition("=")
-    is_long = name in SWITCHES or name in TAKE_A_VALUE or name in SWITCHES_WITHOUT_EFFECT or name in UNSUPPORTED
+    is_long = any(name in names for names in (SWITCHES, TAKE_A_VALUE, SWITCHES_WITHOUT_EFFECT, UNSUPPORTED, TOGGLES))
     if is_long or argument.startswith("--") or argument[1:2] not in TAKE_A_VALUE:
         return name, value if equals else None
     return argument[1], argument[2:]
 
 
-def find_library(search: FileSearch, folders: list[str], name: str, *, static: bool) -> str:
-    shared_first = [] if static else [f"lib{name}.dll.a", f"{name}.dll.a"]
-    shared_last = [] if static else [f"lib{name}.dll", f"{name}.dll"]
+def find_library(search: FileSearch, folders: list[str], name: str, dll_prefix: str | None) -> str:
+    """Without a prefix for DLLs, only a static library will do."""
+    shared_first = [] if dll_prefix is None else [f"lib{name}.dll.a", f"{name}.dll.a"]
+    shared_last = [] if dll_prefix is None else [f"{dll_prefix}{name}.dll", f"lib{name}.dll", f"{name}.dll"]
     candidates = [name[1:]] if name.startswith(":") else [*shared_first, f"lib{name}.a", f"{name}.lib", *shared_last]
     paths = [os.path.join(folder, candidate) for folder in folders for candidate in candidates]
     found = next(filter(os.path.isfile, paths), None) or next(filter(None, map(search.in_any_case, paths)), None)
@@ -295,6 +306,11 @@ def run(arguments: list[str], reporter: Reporter) -> LinkResult | None:
     if "-v" in arguments and not command.options.inputs:
         return None
     flags.finish()
+    if "###" in flags.settings:
+        inputs = (("/wholearchive:" if file.whole_archive else "") + file.path for file in command.options.inputs)
+        folders = (f"/libpath:{folder}" for folder in command.options.library_paths)
+        print("ferrule-link", *map(quote_windows, (*command.options.command_line, *folders, *inputs)))
+        return None
     return command.run()
 
 

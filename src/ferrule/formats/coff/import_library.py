@@ -7,8 +7,12 @@ empty entry that ends the directory, and the empty slots that end the DLL's look
 
 from __future__ import annotations
 
+from ferrule.core.numbers import MAX_U16
 from ferrule.formats.archive.writer import NewMember, write_archive
 from ferrule.formats.coff.constants import (
+    FEATURE_SAFE_SEH,
+    IMAGE_FILE_MACHINE_I386,
+    IMAGE_SYM_ABSOLUTE,
     IMAGE_SYM_CLASS_EXTERNAL,
     IMAGE_SYM_CLASS_SECTION,
     IMAGE_SYM_CLASS_STATIC,
@@ -17,7 +21,7 @@ from ferrule.formats.coff.constants import (
     alignment_flag,
 )
 from ferrule.formats.coff.object_writer import ObjectWriter
-from ferrule.formats.coff.short_import import ShortImport, write_short_import
+from ferrule.formats.coff.short_import import IMPORT_NAME_EXPORTAS, ShortImport, name_type_for, write_short_import
 from ferrule.formats.pe import imports
 
 NULL_DESCRIPTOR = b"__NULL_IMPORT_DESCRIPTOR"
@@ -33,9 +37,32 @@ def write_import_library(
             NewMember(dll, descriptor_object(machine, rva_relocation, dll, descriptor, null_thunk), [descriptor]),
             NewMember(dll, null_descriptor_object(machine), [NULL_DESCRIPTOR]),
             NewMember(dll, null_thunk_object(machine, pointer_size, null_thunk), [null_thunk]),
-            *(NewMember(dll, write_short_import(entry), entry.defined_names()) for entry in entries),
+            *export_members(dll, entries),
         ]
     )
+
+
+def export_members(dll: bytes, entries: list[ShortImport]) -> list[NewMember]:
+    """Older linkers cannot read an import that states its exported name, so a second name is an alias if it can be."""
+    renamed = {entry for entry in entries if name_type_for(entry) == IMPORT_NAME_EXPORTAS}
+    plain = {(entry.exported_name, entry.kind): entry for entry in entries if entry not in renamed} if renamed else {}
+    members, aliases = [], []
+    for entry in entries:
+        if entry in renamed and (target := plain.get((entry.exported_name, entry.kind))):
+            names = zip(entry.defined_names()[::-1], target.defined_names()[::-1], strict=True)
+            aliases += [NewMember(dll, alias_object(entry.machine, name, default), [name]) for name, default in names]
+        else:
+            members.append(NewMember(dll, write_short_import(entry), entry.defined_names()))
+    return members + aliases
+
+
+def alias_object(machine: int, name: bytes, default: bytes) -> bytes:
+    writer = ObjectWriter(machine)
+    safe_seh = FEATURE_SAFE_SEH if machine == IMAGE_FILE_MACHINE_I386 else 0
+    writer.add_symbol(b"@comp.id", IMAGE_SYM_ABSOLUTE & MAX_U16, IMAGE_SYM_CLASS_STATIC)
+    writer.add_symbol(b"@feat.00", IMAGE_SYM_ABSOLUTE & MAX_U16, IMAGE_SYM_CLASS_STATIC, safe_seh)
+    writer.add_weak_symbol(name, writer.add_symbol(default, IMAGE_SYM_UNDEFINED, IMAGE_SYM_CLASS_EXTERNAL))
+    return writer.finish()
 
 
 def descriptor_object(machine: int, rva_relocation: int, dll: bytes, name: bytes, null_thunk: bytes) -> bytes:

@@ -30,6 +30,7 @@ KEYWORDS = {*STATEMENTS, "BASE", "NONAME", "DATA", "PRIVATE", "CONSTANT", "EXPOR
 class ModuleDefinition:
     def __init__(self) -> None:
         self.name = ""  # with its extension
+        self.has_extension = False  # in the file
         self.image_base: int | None = None
         self.exports: list[ExportRequest] = []
         self.stack: list[int] = []  # the reserve and perhaps the commit
@@ -102,6 +103,7 @@ class Parser:
     def name_and_base(self, extension: str) -> None:
         if self.at_word():
             name = self.word("a name")
+            self.module.has_extension = "." in name
             self.module.name = name if "." in name or not name else name + extension
         if self.accept("BASE"):
             self.accept("=")

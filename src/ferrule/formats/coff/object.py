@@ -420,15 +420,15 @@ def append_relocation(out: Buffer, place: int64_t, symbol: int64_t, kind: int64_
 @cython.cfunc
 @cython.nogil
 def append_symbol(
-    table: Buffer, strings: Buffer, name: Span, value: int64_t, section: int64_t, kind: int64_t, storage: int64_t
+    table: Buffer, name: Span, name_offset: int64_t, value: int64_t, section: int64_t, kind: int64_t, storage: int64_t
 ) -> None:
-    """Add to a symbol table. `strings` must start with room for its size."""
+    """Add to a symbol table. The offset in the string table counts only for a long name."""
     at = table.size
     table.resize(at + SHORT_NAME_SIZE)
     if name.size <= SHORT_NAME_SIZE:
         table.put(at, name)
     else:
-        table.put32(at + SYMBOL_NAME_OFFSET, strings.append_c_string(name))
+        table.put32(at + SYMBOL_NAME_OFFSET, name_offset)
     table.append32(value)
     table.append16(section & MAX_U16)
     table.append16(kind)

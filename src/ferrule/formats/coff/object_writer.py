@@ -11,7 +11,7 @@ from ferrule.formats.pe.headers import FILE_HEADER, SECTION_HEADER
 RELOCATION = struct.Struct("<IIH")
 SYMBOL = struct.Struct("<8sIHHBB")
 COMDAT_RECORD = struct.Struct("<14xB3x")
-WEAK_RECORD = struct.Struct("<I14x")
+WEAK_RECORD = struct.Struct("<II10x")
 MAX_SECTIONS = 0xFEFF
 LONG_SYMBOL_NAME = struct.Struct("<4xI")
 
@@ -43,13 +43,20 @@ class ObjectWriter:
         return index
 
     def add_weak_symbol(self, name: bytes, default: int) -> None:
-        record = WEAK_RECORD.pack(default)
+        record = WEAK_RECORD.pack(default, constants.IMAGE_WEAK_EXTERN_SEARCH_ALIAS)
         self.add_symbol(name, constants.IMAGE_SYM_UNDEFINED, constants.IMAGE_SYM_CLASS_WEAK_EXTERNAL, aux=record)
 
-    def add_comdat(self, name: bytes, characteristics: int, leader: bytes) -> int:
-        """Add an empty section of which any copy will do, and return its number."""
-        section = self.add_section(name, characteristics | constants.IMAGE_SCN_LNK_COMDAT, b"")
-        record = COMDAT_RECORD.pack(constants.IMAGE_COMDAT_SELECT_ANY)
+    def add_comdat(
+        self,
+        name: bytes,
+        characteristics: int,
+        leader: bytes,
+        selection: int = constants.IMAGE_COMDAT_SELECT_ANY,
+        size: int = 0,
+    ) -> int:
+        """Add a section of zeros, and return its number."""
+        section = self.add_section(name, characteristics | constants.IMAGE_SCN_LNK_COMDAT, bytes(size))
+        record = COMDAT_RECORD.pack(selection)
         self.add_symbol(name, section, constants.IMAGE_SYM_CLASS_STATIC, aux=record)
         self.add_symbol(leader, section, constants.IMAGE_SYM_CLASS_EXTERNAL)
         return section

@@ -69,13 +69,16 @@ def derive_name(symbol: bytes, name_type: int) -> bytes:
     return name.partition(b"@")[0] if name_type == IMPORT_NAME_UNDECORATE else name
 
 
-def write_short_import(entry: ShortImport) -> bytes:
-    strings = entry.symbol + b"\0" + entry.dll + b"\0"
+def name_type_for(entry: ShortImport) -> int:
     for name_type in (IMPORT_NAME, IMPORT_ORDINAL, IMPORT_NAME_NOPREFIX, IMPORT_NAME_UNDECORATE):
         if derive_name(entry.symbol, name_type) == entry.exported_name:
-            break
-    else:
-        name_type = IMPORT_NAME_EXPORTAS
+            return name_type
+    return IMPORT_NAME_EXPORTAS
+
+
+def write_short_import(entry: ShortImport) -> bytes:
+    name_type, strings = name_type_for(entry), entry.symbol + b"\0" + entry.dll + b"\0"
+    if name_type == IMPORT_NAME_EXPORTAS:
         strings += entry.exported_name + b"\0"
     types = name_type << NAME_TYPE_SHIFT | entry.kind
     return HEADER.pack(ANONYMOUS_SIGNATURE, 0, entry.machine, 0, len(strings), entry.ordinal, types) + strings

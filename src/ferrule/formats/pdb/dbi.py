@@ -55,7 +55,7 @@ class Module:
     def __init__(self, name: bytes, object_name: bytes) -> None:
         self.name = name
         self.object_name = object_name  # the archive, for a member of one
-        self.stream = NO_STREAM
+        self.stream: Stream | None = None
         self.symbols_size = 0  # with the signature
         self.lines_size = 0
         self.files: bytes = b""  # 32-bit offsets into the names of the source files
@@ -64,8 +64,8 @@ class Module:
 
     def reserve_stream(self, msf: MsfWriter, symbols: memoryview, lines: memoryview) -> list[tuple[Space, memoryview]]:
         """Return the writes that will fill it."""
-        stream = msf.new_stream()
-        self.stream, self.symbols_size, self.lines_size = stream.number, len(symbols), len(lines)
+        stream = self.stream = self.stream or msf.new_stream()
+        self.symbols_size, self.lines_size = len(symbols), len(lines)
         return [(stream.reserve(len(part)), part) for part in (symbols, lines, NO_GLOBAL_REFERENCES)]
 
     def size(self) -> int:
@@ -73,7 +73,8 @@ class Module:
 
     def pack(self, number: int) -> bytes:
         sizes = self.symbols_size, self.lines_size, len(self.files) // 4
-        fixed = MODULE.pack(number, self.first_contribution, self.stream, *sizes, self.pdb_name)
+        stream = self.stream.number if self.stream else NO_STREAM
+        fixed = MODULE.pack(number, self.first_contribution, stream, *sizes, self.pdb_name)
         return padded(fixed + self.name + b"\0" + self.object_name + b"\0")
 
 

@@ -113,7 +113,7 @@ class MsfWriter:
             raise self.too_large()
         self.file.write_at(DIRECTORY_MAP_PAGE * self.page_size, directory_map)
         self.write_free_maps()
-        fields = self.page_size, FREE_MAP_PAGES[0], self.page_count, directory.size, DIRECTORY_MAP_PAGE
+        fields = self.page_size, FREE_MAP_PAGES[1], self.page_count, directory.size, DIRECTORY_MAP_PAGE
         self.file.write_at(0, SUPERBLOCK.pack(MAGIC, *fields))
 
     def write_free_maps(self) -> None:

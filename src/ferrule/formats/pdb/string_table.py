@@ -17,9 +17,10 @@ HASH_VERSION = 1
 
 
 class StringTable:
-    def __init__(self) -> None:
-        self.offsets: dict[bytes, int] = {}
-        self.data = bytearray(1)
+    def __init__(self, *, with_empty: bool = False) -> None:
+        """Offset 0 stands for no string, so one that is there but empty needs another."""
+        self.offsets = {b"": 1} if with_empty else {}
+        self.data = bytearray(1 + with_empty)
 
     def add(self, text: bytes) -> int:
         if text and text not in self.offsets:

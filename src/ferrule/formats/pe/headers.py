@@ -14,6 +14,7 @@ from __future__ import annotations
 
 import struct
 
+from ferrule.core.errors import FormatError
 from ferrule.formats.coff.constants import IMAGE_SCN_CNT_CODE, IMAGE_SCN_CNT_INITIALIZED_DATA
 
 IMAGE_FILE_RELOCS_STRIPPED = 0x1
@@ -50,6 +51,7 @@ SUBSYSTEMS = {
     "efi_boot_service_driver": 11,
     "efi_runtime_driver": 12,
     "efi_rom": 13,
+    "xbox": 14,
     "boot_application": 16,
 }
 
@@ -76,6 +78,13 @@ DOS_PARAGRAPH = 16
 # push cs; pop ds; mov dx, message; mov ah, 9; int 21h; mov ax, 4C01h; int 21h
 DOS_PROGRAM = bytes.fromhex("0e1fba0e00b409cd21b8014ccd21") + b"This program cannot be run in DOS mode.$\0\0"
 DOS_STUB_SIZE = DOS_HEADER.size + len(DOS_PROGRAM)
+DOS_MAGIC = b"MZ"
+DOS_STUB = (
+    DOS_HEADER.pack(DOS_MAGIC, DOS_STUB_SIZE, 1, 0, DOS_HEADER.size // DOS_PARAGRAPH, DOS_HEADER.size, DOS_STUB_SIZE)
+    + DOS_PROGRAM
+)
+SIGNATURE_OFFSET = struct.Struct("<I")  # the DOS header's last field
+SIGNATURE_ALIGNMENT = 8
 FILE_HEADER = struct.Struct("<HHIIIHH")
 # PE32 has a BaseOfData field, which no loader reads, where PE32+ has the first half of ImageBase.
 OPTIONAL_HEADERS = {
@@ -128,23 +137,19 @@ class ImageHeaders:
     symbol_table_offset = 0
     symbol_count = 0
 
-    def __init__(self, sections: list[ImageSection]) -> None:
+    def __init__(self, sections: list[ImageSection], dos_stub: bytes) -> None:
         self.sections = sections
+        self.dos_stub = dos_stub
         self.directories = [(0, 0)] * IMAGE_NUMBEROF_DIRECTORY_ENTRIES
 
     def pack(self) -> bytes:
-        dos_header = DOS_HEADER.pack(
-            b"MZ", DOS_STUB_SIZE, 1, 0, DOS_HEADER.size // DOS_PARAGRAPH, DOS_HEADER.size, DOS_STUB_SIZE
-        )
         symbols, size = (self.symbol_table_offset, self.symbol_count), optional_header_size(self.pointer_size)
         file_header = FILE_HEADER.pack(
             self.machine, len(self.sections), self.time_stamp, *symbols, size, self.characteristics
         )
         directories = (DATA_DIRECTORY.pack(*directory) for directory in self.directories)
         sections = (section.header() for section in self.sections)
-        return b"".join(
-            [dos_header, DOS_PROGRAM, SIGNATURE, file_header, self.optional_header(), *directories, *sections]
-        )
+        return b"".join([self.dos_stub, SIGNATURE, file_header, self.optional_header(), *directories, *sections])
 
     def optional_header(self) -> bytes:
         code = [section for section in self.sections if section.characteristics & IMAGE_SCN_CNT_CODE]
@@ -180,8 +185,17 @@ def optional_header_size(pointer_size: int) -> int:
     return OPTIONAL_HEADERS[pointer_size].size + IMAGE_NUMBEROF_DIRECTORY_ENTRIES * DATA_DIRECTORY.size
 
 
-def headers_size(section_count: int, pointer_size: int) -> int:
-    fixed = DOS_STUB_SIZE + len(SIGNATURE) + FILE_HEADER.size + optional_header_size(pointer_size)
+def as_dos_stub(program: bytes) -> bytes:
+    """Make a DOS program point to a signature after it."""
+    if len(program) < DOS_HEADER.size or not program.startswith(DOS_MAGIC):
+        raise FormatError(f"not a DOS program, which has a header of {DOS_HEADER.size} bytes that starts with MZ")
+    stub = bytearray(program + bytes(-len(program) % SIGNATURE_ALIGNMENT))
+    SIGNATURE_OFFSET.pack_into(stub, DOS_HEADER.size - SIGNATURE_OFFSET.size, len(stub))
+    return bytes(stub)
+
+
+def headers_size(section_count: int, pointer_size: int, dos_stub: bytes) -> int:
+    fixed = len(dos_stub) + len(SIGNATURE) + FILE_HEADER.size + optional_header_size(pointer_size)
     return fixed + section_count * SECTION_HEADER.size
 
 

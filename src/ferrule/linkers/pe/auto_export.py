@@ -49,7 +49,11 @@ def export_everything(link: Link) -> list[ExportRequest]:
     }
     whole = {os.path.basename(file.path) for file in link.options.inputs if file.whole_archive}
     whole |= {os.path.basename(path) for path in link.options.whole_archives}
-    origins = {file.number: str(file) for file in link.input_objects() if not is_runtime(file, whole)}
+    origins = {
+        file.number: str(file)
+        for file in link.input_objects()
+        if not is_runtime(file, whole) and not is_excluded(link, file)
+    }
     for file in link.input_objects():
         excluded.update(map(link.c_name, hidden_names(file)))
     internal_prefixes = (*INTERNAL_PREFIXES, *map(link.c_name, INTERNAL_PREFIXES[1:]))
@@ -70,12 +74,28 @@ def export_everything(link: Link) -> list[ExportRequest]:
     return exports
 
 
+def stdcall_aliases(exports: list[ExportRequest]) -> list[ExportRequest]:
+    """Return an export `f` for each `f@8`, for the programs that look functions up by their plain names."""
+    aliases = []
+    for export in exports:
+        plain, at, _ = export.exported_name.removeprefix(b"@").partition(b"@")
+        if at and export.symbol and not plain.startswith(b"?"):
+            aliases.append(ExportRequest(b"_" + plain, "", export.origin))
+            aliases[-1].symbol, aliases[-1].exported_name = export.symbol, plain
+    return aliases
+
+
 def is_runtime(file: InputObject, whole_archives: set[str]) -> bool:
     name = os.path.basename(file.source.path)
     if not file.source.member:
         return name in RUNTIME_OBJECTS
     is_runtime_library = os.path.splitext(name)[0] in RUNTIME_LIBRARIES or name.startswith(RUNTIME_LIBRARY_PREFIX)
     return is_runtime_library and name not in whole_archives
+
+
+def is_excluded(link: Link, file: InputObject) -> bool:
+    names, library = link.options.excluded_export_libraries, os.path.basename(file.source.path)
+    return bool(file.source.member) and not {"ALL", library, library.removesuffix(".a")}.isdisjoint(names)
 
 
 def hidden_names(file: InputObject) -> list[bytes]:

@@ -11,13 +11,27 @@ from ferrule.core.threads import SMALLEST_THREADED, Workers
 from ferrule.formats.coff.constants import ZEROED_DATA
 from ferrule.formats.coff.short_import import IMPORT_PREFIX
 from ferrule.formats.pe import load_configuration
-from ferrule.formats.pe.headers import IMAGE_SUBSYSTEM_UNKNOWN, IMAGE_SUBSYSTEM_WINDOWS_CUI, IMAGE_SUBSYSTEM_WINDOWS_GUI
+from ferrule.formats.pe.headers import (
+    IMAGE_DLLCHARACTERISTICS_WDM_DRIVER,
+    IMAGE_SUBSYSTEM_UNKNOWN,
+    IMAGE_SUBSYSTEM_WINDOWS_CUI,
+    IMAGE_SUBSYSTEM_WINDOWS_GUI,
+)
 from ferrule.linkers.pe import mingw
 from ferrule.linkers.pe.decoration import decorate_export, find_function, match_stdcall_names
 from ferrule.linkers.pe.load import Loader
 from ferrule.linkers.pe.sections import ABSOLUTE_SECTION, HEADERS_SECTION
 from ferrule.linkers.pe.state import Link
-from ferrule.linkers.pe.symbols import COMMON, DEFINED, IS_AUTO_IMPORTED, LAZY, NO_SYMBOL, UNDEFINED
+from ferrule.linkers.pe.symbols import (
+    COMMON,
+    DEFINED,
+    IS_AUTO_IMPORTED,
+    IS_COMDAT,
+    IS_REQUESTED,
+    LAZY,
+    NO_SYMBOL,
+    UNDEFINED,
+)
 
 # The C runtime's load configuration refers to these whether or not the features are in use.
 GUARD_TABLES = (b"__guard_fids", b"__guard_iat", b"__guard_longjmp", b"__guard_eh_cont")
@@ -34,9 +48,9 @@ LOCALLY_IMPORTED_WARNING = 4217
 
 
 def load_inputs(link: Link) -> Loader:
-    loader = Loader(link)
     if link.options.machine is not None:
         link.use_machine(link.options.machine, "/MACHINE")
+    loader = Loader(link)
     named_libraries = list(link.options.default_libraries)
     loader.add_named_inputs()
     loader.load_queue()
@@ -85,6 +99,8 @@ def request_symbols(link: Link, loader: Loader) -> bool:
     for name in (link.c_name(load_configuration.SYMBOL), *options.optional_symbols):
         if link.symbols.find(name):
             link.require(name, "/INCLUDEOPTIONAL")
+    for pattern in options.required_patterns:
+        require_matches(link, pattern)
     if options.wrapped_symbols:
         from ferrule.linkers.pe.wrap import request_wrappers
 
@@ -98,8 +114,18 @@ def request_symbols(link: Link, loader: Loader) -> bool:
     return loader.load_queue()
 
 
+def require_matches(link: Link, pattern: bytes) -> None:
+    import fnmatch
+
+    symbols = link.symbols
+    names = [symbols.name[symbol] for kind in (LAZY, COMMON, DEFINED) for symbol in symbols.of_kind(kind)]
+    for name in fnmatch.filter(filter(None, names), pattern):
+        link.require(name, "/INCLUDEGLOB")
+
+
 def finish_loading(link: Link, loader: Loader) -> None:
     options = link.options
+    link.warn_of_flags()
     objects = link.input_objects()
     link.counts["Input objects"] = len(objects)
     link.counts["Bytes of input objects"] = sum(len(file.source.data) for file in objects)
@@ -133,6 +159,8 @@ def default_entry(link: Link) -> bytes:
     if link.options.dll:
         name = b"DllMainCRTStartup" if link.options.mingw else b"_DllMainCRTStartup"
         return name + b"@12" if link.architecture.symbol_prefix else name
+    if link.options.dll_characteristics & IMAGE_DLLCHARACTERISTICS_WDM_DRIVER:
+        return b"_NtProcessStartup"
     main = b"WinMain" if link.options.subsystem == IMAGE_SUBSYSTEM_WINDOWS_GUI else b"main"
     is_wide = not link.options.mingw and not has_function(link, main) and has_function(link, b"w" + main)
     return (b"w" if is_wide else b"") + main + b"CRTStartup"
@@ -142,12 +170,15 @@ def define_linker_symbols(link: Link) -> None:
     """Reserve the names that the linker defines. Some get their true places when their tables are built."""
     names = [*ZERO_SYMBOLS, *(mingw.TABLE_SYMBOLS if link.options.mingw or link.options.pseudo_relocations else ())]
     names += X86_ZERO_SYMBOLS if link.architecture.symbol_prefix else ()
-    if link.symbols.find(link.c_name(BUILD_ID)) and (link.options.build_id or link.options.write_pdb):
-        names.append(BUILD_ID)
     for name in (b"__ImageBase", *names):
         symbol = link.symbols.named(link.c_name(name))
         if link.symbols.kind[symbol] in (UNDEFINED, LAZY):
             link.define(symbol, HEADERS_SECTION if name == b"__ImageBase" else ABSOLUTE_SECTION)
+    symbol = link.symbols.find(link.c_name(BUILD_ID))
+    if symbol and (link.options.build_id or link.options.write_pdb):
+        # The profiling runtime has a COMDAT of zeros under this name, for the linkers that make no build id.
+        if link.symbols.kind[symbol] in (UNDEFINED, LAZY) or link.symbols.flags[symbol] & IS_COMDAT:
+            link.define(symbol, ABSOLUTE_SECTION)
     if link.options.mingw:
         link.options.alternate_names.setdefault(b"__image_base__", link.c_name(b"__ImageBase"))
 
@@ -169,13 +200,19 @@ def require_function(link: Link, name: bytes, reason: str) -> int:
     symbols = link.symbols
     known = symbols.find(name)
     is_missing = not known or (
-        symbols.kind[known] == UNDEFINED and not symbols.flags[known] and not symbols.alias[known]
+        symbols.kind[known] == UNDEFINED and not symbols.flags[known] and not has_stand_in(link, known)
     )
     symbol = link.require(name, reason)
     if is_missing and not name.startswith(b"?") and (mangled := find_function(link, name)):
         symbols.refer_to(mangled)
         symbols.alias[symbol] = mangled
     return symbol
+
+
+def has_stand_in(link: Link, symbol: int) -> bool:
+    """Tell whether a weak symbol's default is defined, or on its way."""
+    default = link.symbols.alias[symbol]
+    return bool(defined_alias(link, symbol) or link.symbols.flags[default] & IS_REQUESTED)
 
 
 def apply_alternate_names(link: Link) -> None:

@@ -38,14 +38,13 @@ def add_debug_directory(link: Link) -> DebugDirectory:
     if options.write_pdb or options.build_id:
         path = os.fsencode(recorded_pdb_path(link)) if options.write_pdb else b""
         records[debug.IMAGE_DEBUG_TYPE_CODEVIEW] = debug.codeview_record(bytes(debug.GUID_SIZE), path)
-    if options.cet_compatible:
-        flags = struct.pack("<I", debug.IMAGE_DLLCHARACTERISTICS_EX_CET_COMPAT)
-        records[debug.IMAGE_DEBUG_TYPE_EX_DLLCHARACTERISTICS] = flags
+    if options.extended_characteristics:
+        records[debug.IMAGE_DEBUG_TYPE_EX_DLLCHARACTERISTICS] = struct.pack("<I", options.extended_characteristics)
     if options.reproducible:
         records[debug.IMAGE_DEBUG_TYPE_REPRO] = b""
     directory = DebugDirectory()
     if records:
-        name = b".buildid" if options.mingw else b".rdata"
+        name = b".cvinfo" if options.separate_debug_directory else b".buildid" if options.mingw else b".rdata"
         directory.section = link.add_section(name, bytes(debug.ENTRY.size * len(records)), alignment=4, placement=LAST)
         for kind, data in records.items():
             directory.records[kind] = link.add_section(name, data, alignment=4, placement=LAST) if data else NO_SECTION

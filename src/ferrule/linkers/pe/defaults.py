@@ -16,7 +16,7 @@ DEFAULT_MERGES = {
     b".idata": b".rdata",
     b".xdata": b".rdata",
 }
-MINGW_MERGES = {b".CRT": b".rdata", b".ctors": b".rdata", b".dtors": b".rdata"}
+MINGW_MERGES = {b".CRT": b".rdata", b".ctors": b".rdata", b".data_cygwin_nocopy": b".data", b".dtors": b".rdata"}
 
 
 def completed(given: Options) -> Options:
@@ -31,26 +31,38 @@ def completed(given: Options) -> Options:
         raise FerruleError("/MANIFESTINPUT needs /MANIFEST:EMBED")
     if options.warn_odr and not options.write_pdb:
         raise FerruleError("/WARN-ODR compares the types in the PDB, so it needs /DEBUG")
+    if options.dynamic_base and not options.relocatable and not options.mingw:
+        raise FerruleError("an image that is /FIXED cannot have a /DYNAMICBASE")
     name_outputs(options)
     options.merges = DEFAULT_MERGES | (MINGW_MERGES if options.mingw else {}) | options.merges
     if options.strip_unreferenced is None:
         options.strip_unreferenced = not options.debug
     if options.fold is None:
         options.fold = FOLD_ALL if options.strip_unreferenced else FOLD_NOTHING
-    if options.keep_unchanged_import_library is None:
-        options.keep_unchanged_import_library = not options.strip_unreferenced and options.fold == FOLD_NOTHING
+    if options.merge_string_tails is None:
+        options.merge_string_tails = options.fold != FOLD_NOTHING and not options.mingw
+    if options.strip_unreferenced or options.fold != FOLD_NOTHING or options.order_file:
+        options.keep_unchanged_import_library = False  # as with link.exe, which then never links incrementally
+    elif options.keep_unchanged_import_library is None:
+        options.keep_unchanged_import_library = True
+    if options.dynamic_base is None:
+        options.dynamic_base = options.relocatable
     if options.build_id is None:
-        options.build_id = options.mingw and options.debug
+        options.build_id = options.debug
     for name in ("auto_import", "match_stdcall_names", "pseudo_relocations", "allow_duplicate_weak"):
         if getattr(options, name) is None:
             setattr(options, name, options.mingw)
     return options
 
 
+def usual_extension(options: Options) -> str:
+    return ".dll" if options.dll else ".sys" if options.driver else ".exe"
+
+
 def name_outputs(options: Options) -> None:
     if not options.output:
         first = options.inputs[0].path
-        options.output = os.path.splitext(os.path.basename(first))[0] + (".dll" if options.dll else ".exe")
+        options.output = os.path.splitext(os.path.basename(first))[0] + usual_extension(options)
     stem = os.path.splitext(options.output)[0]
     if options.write_import_library is None:
         options.write_import_library = not options.mingw or bool(options.import_library)
@@ -69,6 +81,10 @@ def apply_definition_file(options: Options, path: str) -> None:
     options.exports += module.exports
     options.output = options.output or module.name
     options.import_name = os.path.basename(module.name) or None
+    if options.import_name and options.inputs and not module.has_extension:  # the image's own is the one to load
+        options.import_name = os.path.splitext(options.import_name)[0] + (
+            os.path.splitext(options.output)[1] or usual_extension(options)
+        )
     if options.image_base is None:
         options.image_base = module.image_base
     options.stack = with_sizes(options.stack, module.stack)

@@ -16,6 +16,7 @@ from ferrule.linkers.pe.imports import add_lookup_table, move_slots
 from ferrule.linkers.pe.state import Import, Link
 
 RUNTIME_FUNCTION_SIZE = 12
+HANDLE_SIZE = 8
 
 
 def build_delay_import_tables(link: Link, dlls: list[list[Import]]) -> None:
@@ -47,17 +48,16 @@ def add_dll(link: Link, items: list[Import], descriptor: int) -> dict[int, int]:
     if arch.delay_loader_unwind:
         add_unwind_data(link, loader)
 
-    def add_data(count: int, relocations: list[tuple[int, int, int]]) -> int:
-        flags = WRITABLE_DATA
+    def add_data(length: int, relocations: list[tuple[int, int, int]]) -> int:
         return link.add_section(
-            b".data", bytes(size * count), relocations, characteristics=flags, alignment=size, placement=LAST
+            b".data", bytes(length), relocations, characteristics=WRITABLE_DATA, alignment=HANDLE_SIZE, placement=LAST
         )
 
-    handle = add_data(1, [])
+    handle = add_data(HANDLE_SIZE, [])
     to_thunks = [(size * n, arch.pointer_relocation, link.label(item.delay_thunk)) for n, item in enumerate(items)]
-    slots = add_data(len(items) + 1, to_thunks)
+    slots = add_data(size * (len(items) + 1), to_thunks)
     move_slots(link, items, slots)
-    return {
+    parts = {
         tables.DELAY_DESCRIPTOR_NAME: link.add_section(tables.DELAY_DLL_NAME_SECTION, items[0].entry.dll + b"\0"),
         tables.DELAY_DESCRIPTOR_MODULE_HANDLE: handle,
         tables.DELAY_DESCRIPTOR_ADDRESS_TABLE: slots,
@@ -65,6 +65,9 @@ def add_dll(link: Link, items: list[Import], descriptor: int) -> dict[int, int]:
             link, items, tables.DELAY_HINT_NAME_SECTION, tables.DELAY_LOOKUP_SECTION
         )[0],
     }
+    if link.options.can_unload_delayed:  # unloading copies this over the slots
+        parts[tables.DELAY_DESCRIPTOR_UNLOAD_TABLE] = add_data(size * (len(items) + 1), to_thunks)
+    return parts
 
 
 def add_code(link: Link, code: Code, **symbols: int) -> int:

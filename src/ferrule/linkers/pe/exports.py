@@ -22,6 +22,10 @@ def choose_exports(link: Link) -> list[ExportRequest]:
         from ferrule.linkers.pe.auto_export import export_everything
 
         requests += export_everything(link)
+    if link.options.add_stdcall_aliases:
+        from ferrule.linkers.pe.auto_export import stdcall_aliases
+
+        requests += stdcall_aliases(requests)
     by_name: dict[bytes, ExportRequest] = {}
     for request in requests:
         first = by_name.setdefault(request.name, request)

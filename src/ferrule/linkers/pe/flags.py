@@ -1,7 +1,7 @@
 """The flags of link.exe and lld-link.
 
-A flag starts with `/` or `-`, in either case, and a value follows a colon. Each flag is in exactly one table below,
-or has a method of FlagReader. docs/windows-linker.md lists them for users.
+A flag starts with `/` or `-`, in either case, and a value follows a colon. Each flag is in exactly one table of
+flag_tables.py, or has a method of FlagReader. docs/windows-linker.md lists them for users.
 """
 
 from __future__ import annotations
@@ -13,74 +13,10 @@ from ferrule.formats.coff.constants import MACHINE_NAMES, MAX_ALIGNMENT
 from ferrule.formats.coff.export_request import parse_export, parse_number
 from ferrule.formats.pdb.page_sizes import PAGE_SIZES
 from ferrule.formats.pe import headers
+from ferrule.linkers.pe import flag_tables as tables
 from ferrule.linkers.pe.defaults import DEFAULT_MERGES, with_sizes
 from ferrule.linkers.pe.options import FOLD_ALL, FOLD_NOTHING, FOLD_SAFE, Input, Options
 
-# Flags that take nothing or `:no`, and the option or header bit that each sets.
-SWITCHES = {
-    "auto-import": "auto_import",
-    "brepro": "reproducible",
-    "build-id": "build_id",
-    "cetcompat": "cet_compatible",
-    "demangle": "demangle",
-    "dll": "dll",
-    "fat-lto-objects": "use_embedded_bitcode",
-    "incremental": "keep_unchanged_import_library",
-    "call-graph-profile-sort": "sort_by_call_graph",
-    "kill-at": "kill_at",
-    "largeaddressaware": "large_address_aware",
-    "release": "write_checksum",
-    "safeseh": "safe_handlers",
-    "stdcall-fixup": "match_stdcall_names",
-    "lld-allow-duplicate-weak": "allow_duplicate_weak",
-    "lldsavetemps": "save_lto_objects",
-    "lldmingw": "mingw",
-    "noentry": "no_entry",
-    "runtime-pseudo-reloc": "pseudo_relocations",
-    "warn-odr": "warn_odr",
-    "wx": "warnings_are_errors",
-}
-DLL_CHARACTERISTICS = {
-    "appcontainer": headers.IMAGE_DLLCHARACTERISTICS_APPCONTAINER,
-    "dynamicbase": headers.IMAGE_DLLCHARACTERISTICS_DYNAMIC_BASE,
-    "highentropyva": headers.IMAGE_DLLCHARACTERISTICS_HIGH_ENTROPY_VA,
-    "integritycheck": headers.IMAGE_DLLCHARACTERISTICS_FORCE_INTEGRITY,
-    "noseh": headers.IMAGE_DLLCHARACTERISTICS_NO_SEH,
-    "nxcompat": headers.IMAGE_DLLCHARACTERISTICS_NX_COMPAT,
-    "tsaware": headers.IMAGE_DLLCHARACTERISTICS_TERMINAL_SERVER_AWARE,
-}
-INVERTED_DLL_CHARACTERISTICS = {
-    "allowbind": headers.IMAGE_DLLCHARACTERISTICS_NO_BIND,
-    "allowisolation": headers.IMAGE_DLLCHARACTERISTICS_NO_ISOLATION,
-}
-PATHS = {
-    "call-graph-ordering-file": "call_graph_file",
-    "lldltocache": "lto_cache",
-    "lto-library": "lto_library",
-    "manifestfile": "manifest_file",
-    "profile-order": "profile_order",
-    "pdbstripped": "stripped_pdb_path",
-    "reproduce": "reproduction",
-    "def": "definition_file",
-    "implib": "import_library",
-    "out": "output",
-    "output-def": "output_definition_file",
-    "pdb": "pdb_path",
-    "pdbaltpath": "pdb_alternate_path",
-    "pdbsourcepath": "pdb_source_path",
-}
-# These change nothing that ferrule writes: they tune another linker's speed, messages or code generation.
-WITHOUT_EFFECT = """
-    cgthreads color-diagnostics debugtype disallowlib editandcontinue emitpogophaseinfo errorreport fastfail
-    guardsym idlout ignoreidl ilk lldignoreenv ltcg ltcgout maxilksize
-    no-color-diagnostics nocoffgrpinfo noexp nologo pdbcompress prefetch-inputs throwingnew tlbid tlbout winmdfile
-""".split()
-# These would change the output. Each is accepted only with `:no`, if it has such a form.
-UNSUPPORTED = """
-    arm64xsameaddress assemblydebug assemblymodule assemblyresource clrimagetype delay delaysign dwodir
-    hotpatchcompatible inferasanlibs kernel keycontainer keyfile print-symbol-order sectionlayout stub vctoolsdir
-    vctoolsversion vfsoverlay winmd winsdkdir winsdkversion winsysroot
-""".split()
 MACHINES = {name: machine for machine, name in MACHINE_NAMES.items()}
 MACHINES |= {"amd64": MACHINES["x64"], "i386": MACHINES["x86"]}
 GUARD_CHANGES = {  # what each word turns on, and off
@@ -94,7 +30,7 @@ GUARD_CHANGES = {  # what each word turns on, and off
 FORCES = {"multiple": "allow_duplicates", "unresolved": "allow_undefined", "multipleres": "allow_duplicate_resources"}
 LTO_LEVELS = {str(level): level for level in range(4)}
 COMMAND_LINE = "the command line"
-HOT_PATCH_SIZE = 6
+NAMED_WARNINGS = ("importeddllmain", "longsections")  # lld's, which ferrule never gives
 SWAP_RUN = {"cd": headers.IMAGE_FILE_REMOVABLE_RUN_FROM_SWAP, "net": headers.IMAGE_FILE_NET_RUN_FROM_SWAP}
 IMAGE_BASE_ALIGNMENT = 64 << 10
 
@@ -170,20 +106,23 @@ class FlagReader:
         options = self.options
         if method := getattr(self, "on_" + name.replace("-", "_"), None):
             method(value)
-        elif name in SWITCHES:
-            setattr(options, SWITCHES[name], is_on(value))
-        elif name in DLL_CHARACTERISTICS:
-            options.dll_characteristics = with_bit(options.dll_characteristics, DLL_CHARACTERISTICS[name], is_on(value))
-        elif name in INVERTED_DLL_CHARACTERISTICS:
-            bit = INVERTED_DLL_CHARACTERISTICS[name]
+        elif name in tables.SWITCHES:
+            setattr(options, tables.SWITCHES[name], is_on(value))
+        elif bit := tables.DLL_CHARACTERISTICS.get(name):
+            options.dll_characteristics = with_bit(options.dll_characteristics, bit, is_on(value))
+        elif bit := tables.INVERTED_DLL_CHARACTERISTICS.get(name):
             options.dll_characteristics = with_bit(options.dll_characteristics, bit, not is_on(value))
-        elif name in PATHS:
-            setattr(options, PATHS[name], needed(value))
-        elif name in UNSUPPORTED:
-            if (value or "").lower() != "no":
+        elif bit := tables.EXTENDED_DLL_CHARACTERISTICS.get(name):
+            options.extended_characteristics = with_bit(options.extended_characteristics, bit, is_on(value))
+        elif name in tables.PATHS:
+            setattr(options, tables.PATHS[name], needed(value))
+        elif name in tables.TOOLCHAIN:
+            options.toolchain[name] = needed(value)
+        elif name in tables.UNSUPPORTED:
+            if (value or "").lower() not in ("no", "disable"):
                 raise ValueError("this flag is not supported")
         else:
-            return name in WITHOUT_EFFECT
+            return name in tables.WITHOUT_EFFECT
         return True
 
     def add_input(self, argument: str) -> None:
@@ -192,13 +131,20 @@ class FlagReader:
         looks_like_flag = argument.startswith("-") or (name and "/" not in name and "." not in name)
         if looks_like_flag and not os.path.exists(argument):
             raise ValueError("unknown flag" + self.suggestion(name))
-        self.options.inputs.append(Input(argument, lazy=self.within_library))
+        self.add_file(argument, lazy=self.within_library)
+
+    def add_file(self, path: str, *, lazy: bool) -> None:
+        self.options.inputs.append(Input(path, lazy=lazy, flags_before=len(self.options.command_line)))
+
+    def warn(self, message: str) -> None:
+        self.options.warnings.append(message if self.origin == COMMAND_LINE else f"{self.origin}: {message}")
 
     def suggestion(self, name: str) -> str:
         import difflib
 
         methods = (method.removeprefix("on_").replace("_", "-") for method in dir(self) if method.startswith("on_"))
-        known = [*methods, *SWITCHES, *DLL_CHARACTERISTICS, *INVERTED_DLL_CHARACTERISTICS, *PATHS, *WITHOUT_EFFECT]
+        bits = *tables.DLL_CHARACTERISTICS, *tables.INVERTED_DLL_CHARACTERISTICS, *tables.EXTENDED_DLL_CHARACTERISTICS
+        known = [*methods, *bits, *tables.SWITCHES, *tables.PATHS, *tables.TOOLCHAIN, *tables.WITHOUT_EFFECT]
         return "".join(
             f"; did you mean /{match}?" for match in difflib.get_close_matches(name, known, n=1, cutoff=0.75)
         )
@@ -222,7 +168,7 @@ class FlagReader:
             self.options.all_archives_whole = True
         else:
             self.options.whole_archives.append(needed(value))
-            self.options.inputs.append(Input(value))
+            self.add_file(value, lazy=False)
 
     def on_start_lib(self, value: str | None) -> None:
         if self.within_library:
@@ -233,6 +179,10 @@ class FlagReader:
         if not self.within_library:
             raise ValueError("there is no /START-LIB before it")
         self.within_library = False
+
+    def on_inferasanlibs(self, value: str | None) -> None:
+        if is_on(value):
+            self.warn("/INFERASANLIBS adds no libraries; name the sanitiser's among the inputs")
 
     def on_machine(self, value: str | None) -> None:
         self.options.machine = choose(needed(value), MACHINES)
@@ -247,6 +197,9 @@ class FlagReader:
 
     def on_includeoptional(self, value: str | None) -> None:
         self.options.optional_symbols.append(os.fsencode(needed(value)))
+
+    def on_includeglob(self, value: str | None) -> None:
+        self.options.required_patterns.append(os.fsencode(needed(value)))
 
     def on_alternatename(self, value: str | None) -> None:
         name, default = map(os.fsencode, pair(value, "=", "name=default"))
@@ -279,6 +232,10 @@ class FlagReader:
     def on_delayload(self, value: str | None) -> None:
         self.options.delay_loaded.append(os.fsencode(needed(value)).lower())
 
+    def on_delay(self, value: str | None) -> None:
+        """NOBIND asks for what is always so: there is no table for binding."""
+        self.options.can_unload_delayed |= bool(choose(needed(value), {"nobind": False, "unload": True}))
+
     # Exports
 
     def on_export(self, value: str | None) -> None:
@@ -295,6 +252,9 @@ class FlagReader:
     def on_exclude_symbols(self, value: str | None) -> None:
         self.options.excluded_exports += os.fsencode(needed(value)).split(b",")
 
+    def on_exclude_libs(self, value: str | None) -> None:
+        self.options.excluded_export_libraries += needed(value).replace(":", ",").split(",")
+
     def on_noimplib(self, value: str | None) -> None:
         self.options.write_import_library = False
 
@@ -307,14 +267,20 @@ class FlagReader:
                 self.options.strip_unreferenced = setting == "ref"
             elif setting in ("icf", "safeicf", "noicf"):
                 self.options.fold = {"icf": FOLD_ALL, "safeicf": FOLD_SAFE, "noicf": FOLD_NOTHING}[setting]
-            elif setting in ("lldlto", "lldltocgo"):
-                level = choose(number, LTO_LEVELS)  # libLTO derives the code generator's level from the optimiser's
-                self.options.lto_level = level if setting == "lldlto" else self.options.lto_level
+            elif setting == "lldlto":
+                self.options.lto_level = choose(number, LTO_LEVELS)
+            elif setting == "lldltocgo":
+                self.options.lto_code_level = choose(number, LTO_LEVELS)
+            elif word == "ltodebugpassmanager":
+                self.options.llvm_flags.append("-print-pass-numbers")
             elif setting == "lldltojobs":
                 self.options.lto_jobs = None if number == "all" else parse_number(number, 10)
-            elif setting not in ("lbr", "nolbr", "nolldtailmerge") and not setting.startswith(
-                ("lldlto", "lto", "nolto")
-            ):
+            elif setting == "lldltopartitions":  # they only share the work of generating code among threads
+                if not parse_number(number, 16):
+                    raise ValueError("there must be at least one partition")
+            elif word in ("lldtailmerge", "nolldtailmerge"):
+                self.options.merge_string_tails = word == "lldtailmerge"
+            elif word not in tables.OPTIMISATIONS_WITHOUT_EFFECT:
                 raise ValueError(f"{word} is not supported")
 
     def on_mllvm(self, value: str | None) -> None:
@@ -330,8 +296,9 @@ class FlagReader:
         if not {source, target}.isdisjoint((b".rsrc", b".reloc")):
             raise ValueError("Windows needs .rsrc and .reloc to stand alone")
         if self.options.merges.setdefault(source, target) != target and source not in DEFAULT_MERGES:
-            raise ValueError(f"that section is already merged into {os.fsdecode(self.options.merges[source])}")
-        self.options.merges[source] = target
+            self.warn(f"/MERGE:{value}: that section is already merged into {os.fsdecode(self.options.merges[source])}")
+        else:
+            self.options.merges[source] = target
 
     def on_section(self, value: str | None) -> None:
         name, letters = pair(value, ",", "name,attributes")
@@ -344,8 +311,11 @@ class FlagReader:
             raise ValueError("expected @ and the name of a file")
         self.options.order_file = needed(value)[1:]
 
+    def on_sectionlayout(self, value: str | None) -> None:
+        self.options.section_order_file = needed(value).removeprefix("@")
+
     def on_functionpadmin(self, value: str | None) -> None:
-        self.options.function_padding = parse_number(value, 16) if value else HOT_PATCH_SIZE
+        self.options.function_padding = parse_number(value, 16) if value else None
 
     def on_profile(self, value: str | None) -> None:
         self.options.strip_unreferenced, self.options.fold, self.options.relocatable = True, FOLD_NOTHING, True
@@ -368,7 +338,7 @@ class FlagReader:
 
     def on_driver(self, value: str | None) -> None:
         options = self.options
-        options.relocatable = True
+        options.driver = True
         for word in value.split(",") if value else ():
             is_wdm = choose(word, {"uponly": False, "wdm": True})
             options.dll_characteristics |= headers.IMAGE_DLLCHARACTERISTICS_WDM_DRIVER if is_wdm else 0
@@ -450,6 +420,11 @@ class FlagReader:
             else:
                 raise ValueError(f"unknown kind of debug information: {word}")
 
+    def on_debugtype(self, value: str | None) -> None:
+        for word in needed(value).split(","):
+            if choose(word, {"cv": False, "fixup": True, "pdata": True}):
+                self.warn(f"/DEBUGTYPE:{word}: the PDB will not have that table")
+
     def on_pdbpagesize(self, value: str | None) -> None:
         self.options.pdb_page_size = choose(needed(value), {str(size): size for size in PAGE_SIZES})
 
@@ -487,4 +462,11 @@ class FlagReader:
         self.options.error_limit = parse_number(needed(value), 31)
 
     def on_ignore(self, value: str | None) -> None:
-        self.options.ignored_warnings += [parse_number(code, 31, base=10) for code in needed(value).split(",")]
+        codes = (code for code in needed(value).split(",") if code.lower() not in NAMED_WARNINGS)
+        self.options.ignored_warnings += [parse_number(code, 31, base=10) for code in codes]
+
+    def on_link(self, value: str | None) -> None:
+        self.warn("/link is a flag of the compiler, and is ignored")
+
+    def on_experimental(self, value: str | None) -> None:
+        self.options.reproducible = bool(choose(needed(value), {"deterministic": True}))

@@ -30,7 +30,8 @@ DROPPED = 13
 # Where in their output section the sections go. Only the linker's own can be first or last.
 FIRST = 0
 BY_NAME = 1
-LAST = 2
+LITERALS = 2
+LAST = 3
 
 # Each of these is one table, whose pieces must stay together although some tools mark theirs as writable.
 TABLES = (b".idata", b".edata", b".rsrc", b".CRT")

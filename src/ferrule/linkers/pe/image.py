@@ -71,7 +71,7 @@ class Image:
 
 def make_headers(link: Link, layout: Layout) -> pe.ImageHeaders:
     options = link.options
-    headers = pe.ImageHeaders(list(layout.outputs))
+    headers = pe.ImageHeaders(list(layout.outputs), link.dos_stub)
     headers.machine, headers.pointer_size = link.architecture.machine, link.architecture.pointer_size
     headers.characteristics = options.characteristics | pe.IMAGE_FILE_EXECUTABLE_IMAGE
     headers.dll_characteristics = options.dll_characteristics
@@ -87,7 +87,10 @@ def make_headers(link: Link, layout: Layout) -> pe.ImageHeaders:
         headers.dll_characteristics &= ~pe.IMAGE_DLLCHARACTERISTICS_TERMINAL_SERVER_AWARE
     if not options.relocatable:
         headers.characteristics |= pe.IMAGE_FILE_RELOCS_STRIPPED
-        headers.dll_characteristics &= ~pe.IMAGE_DLLCHARACTERISTICS_DYNAMIC_BASE
+    elif options.dynamic_base:
+        headers.dll_characteristics |= pe.IMAGE_DLLCHARACTERISTICS_DYNAMIC_BASE
+    if headers.machine == coff.IMAGE_FILE_MACHINE_ARM64 and not options.dynamic_base and options.relocatable:
+        raise FerruleError("Windows on ARM64 does not load an image with /DYNAMICBASE:NO")
     headers.image_base = link.image_base
     headers.section_alignment, headers.file_alignment = options.section_alignment, options.file_alignment
     headers.subsystem, headers.subsystem_version = options.subsystem, options.subsystem_version or DEFAULT_VERSION

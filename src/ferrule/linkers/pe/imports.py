@@ -113,7 +113,8 @@ def add_lookup_table(link: Link, items: list[Import], hints_name: bytes, *table_
         if entry.exported_name:
             named.append(len(slots))
             slots += len(hints).to_bytes(size, "little")
-            hints += tables.hint_and_name(entry.ordinal, entry.exported_name)
+            is_delayed = hints_name == tables.DELAY_HINT_NAME_SECTION  # and GetProcAddress takes no hint
+            hints += tables.hint_and_name(0 if is_delayed else entry.ordinal, entry.exported_name)
         else:
             slots += tables.ordinal_slot(entry.ordinal, size)
     hints_start = link.label(link.add_section(hints_name, bytes(hints), alignment=2))

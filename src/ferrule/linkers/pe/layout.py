@@ -27,6 +27,7 @@ USUAL_SECTIONS = (
     (b".bss", coff.ZEROED_DATA),
     (b".rdata", coff.READ_ONLY_DATA),
     (b".buildid", coff.READ_ONLY_DATA),
+    (b".cvinfo", coff.READ_ONLY_DATA),
     (b".data", coff.WRITABLE_DATA),
     (b".pdata", coff.READ_ONLY_DATA),
     (b".idata", coff.READ_ONLY_DATA),
@@ -60,6 +61,11 @@ class Layout:
         self.all_outputs = outputs
         self.outputs: list[OutputSection] = []  # those with a header
         self.order = Column32(link.arena)  # the ids of all sections in the image, in order of address
+        self.padding = Column32(link.arena)  # by object: the room to leave before its code
+        if link.options.function_padding != 0:
+            from ferrule.linkers.pe.hot_patch import padding_by_object
+
+            self.padding.extend(padding_by_object(link))
         self.size_of_headers = 0
         self.size_of_image = 0
         self.file_size = 0
@@ -116,6 +122,10 @@ def arrange_sections(link: Link, first_sections: list[int], anchors: dict[int, i
     for output in outputs.values():
         output.groups.sort(key=lambda group: group.placement)
     layout = Layout(link, merged(link, sorted(outputs.values(), key=rank)))
+    if link.options.section_order_file:
+        from ferrule.linkers.pe.order import put_listed_first
+
+        put_listed_first(layout.all_outputs, link.options.section_order_file)
     order_members(link, layout, counts)
     reorder(link, layout, first_sections, anchors)
     for output in layout.all_outputs:
@@ -138,10 +148,11 @@ def merged(link: Link, outputs: list[OutputSection]) -> list[OutputSection]:
     for name in sorted(merges, key=lambda name: (name == b".bss", name)):
         target_name = final_name(name, merges)
         for source in [output for output in outputs if output.name == name != target_name]:
-            target = next((output for output in outputs if output.name == target_name), None)
-            if target is None:
+            targets = [output for output in outputs if output.name == target_name]
+            if not targets:
                 source.name = target_name
                 continue
+            target = max(targets, key=lambda output: output.characteristics == source.characteristics)
             if source.groups and source.characteristics & coff.IMAGE_SCN_CNT_CODE:
                 target.characteristics = target.characteristics & ~coff.CONTENT_MASK | coff.IMAGE_SCN_CNT_CODE
             target.groups += source.groups
@@ -203,7 +214,7 @@ def reorder(link: Link, layout: Layout, first_sections: list[int], anchors: dict
 def assign_addresses(link: Link, layout: Layout, leaders: Column32 | None, *, final: bool) -> None:
     options = link.options
     # Whether `.reloc` will be empty is not yet known, so the headers always have room for it.
-    size = headers_size(len(layout.all_outputs), link.architecture.pointer_size)
+    size = headers_size(len(layout.all_outputs), link.architecture.pointer_size, link.dos_stub)
     layout.size_of_headers = layout.file_size = aligned(size, options.file_alignment)
     layout.size_of_image = aligned(layout.size_of_headers, options.section_alignment)
     for output in layout.all_outputs:
@@ -238,10 +249,11 @@ def place_output(link: Link, layout: Layout, output: OutputSection) -> None:
     if any(placement.has_bytes(link.sections, layout.order, group.members) for group in output.groups):
         layout.outputs.append(output)
         output.number = len(layout.outputs)
-    padding = link.options.function_padding
     output.rva = end = data_end = layout.size_of_image
     for group in output.groups:
-        end, group_data_end = placement.place(link.sections, layout.order, group.members, end, output.number, padding)
+        end, group_data_end = placement.place(
+            link.sections, layout.order, group.members, end, output.number, layout.padding
+        )
         data_end = max(data_end, group_data_end)
     if end > placement.MAX_IMAGE_SIZE:
         raise FerruleError(f"section {printable(output.name)} takes the image past 2 GiB, the most that Windows loads")

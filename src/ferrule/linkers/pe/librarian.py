@@ -22,7 +22,7 @@ STORABLE = (identify.OBJECT, identify.BITCODE, identify.SHORT_IMPORT, identify.R
 
 def read_members(options: Options, files: InputFiles) -> list[Source]:
     """An archive among the inputs stands for its members. An object replaces a member of its name."""
-    search = FileSearch(options.library_paths)
+    search = FileSearch(options.library_paths, options.system_library_paths)
     sources = [
         files.open(path) for path in dict.fromkeys(search.find(file.path) or file.path for file in options.inputs)
     ]
@@ -36,9 +36,12 @@ def read_members(options: Options, files: InputFiles) -> list[Source]:
         with source:
             archive = Archive(source.data)
             for member in archive.members():
-                data = files.open(thin_member_path(source.path, member)).data if archive.is_thin else member.data
-                if os.fsdecode(member.name) not in replaced:
-                    members.append(Source(data, source.path, os.fsdecode(member.name)))
+                if archive.is_thin:
+                    found = files.open(os.path.normpath(thin_member_path(source.path, member)))
+                else:
+                    found = Source(member.data, source.path, os.fsdecode(member.name))
+                if member_name(found) not in replaced:
+                    members.append(found)
     return members
 
 
@@ -46,7 +49,7 @@ def member_name(source: Source) -> str:
     return source.member or source.path
 
 
-def static_library(members: list[Source], machine: int | None) -> bytes:
+def static_library(members: list[Source], machine: int | None, path: str, *, indexed: bool, thin: bool) -> bytes:
     arena, origin = Arena(), "/MACHINE"
     objects = [as_native(member) for member in members]
     for member in objects:
@@ -60,12 +63,21 @@ def static_library(members: list[Source], machine: int | None) -> bytes:
         elif own not in (IMAGE_FILE_MACHINE_UNKNOWN, machine):
             ours, theirs = MACHINE_NAMES.get(own, hex(own)), MACHINE_NAMES.get(machine or 0, "another machine")
             raise FerruleError(f"{member}: this is for {ours}, but {origin} is for {theirs}")
-    return write_archive(
-        [
-            NewMember(os.fsencode(member_name(member)), bytes(member.data), defined_names(arena, native))
-            for member, native in zip(members, objects, strict=True)
-        ]
-    )
+    entries = [
+        NewMember(
+            os.fsencode(path_from(path, member) if thin else member_name(member)),
+            bytes(member.data),
+            defined_names(arena, native) if indexed else [],
+        )
+        for member, native in zip(members, objects, strict=True)
+    ]
+    return write_archive(entries, indexed=indexed, thin=thin)
+
+
+def path_from(archive: str, member: Source) -> str:
+    if member.member:
+        raise FerruleError(f"{member}: a thin archive can only name files, and this is not one")
+    return member.path if os.path.isabs(member.path) else os.path.relpath(member.path, os.path.dirname(archive) or None)
 
 
 def import_library(given: Options, diagnostics: Diagnostics) -> bytes:

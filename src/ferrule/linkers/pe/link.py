@@ -23,12 +23,13 @@ class LinkResult:
         self.seconds = timings.seconds  # some passes overlap
         self.total_seconds = timings.elapsed()
         self.counts = link.counts
+        self.reports = link.reports
         self.memory = link
 
 
 def link(options: Options, diagnostics: Diagnostics) -> LinkResult:
     """Write the outputs, or raise FerruleError and change no file. Warnings collect in `diagnostics`."""
-    timings = Timings()
+    timings = optional.start_timing(options)
     sizes = [size for size in PAGE_SIZES if size >= options.pdb_page_size]
     for size in sizes[:-1]:  # only writing a PDB shows how large it is, and very few outgrow the first size
         try:
@@ -94,3 +95,4 @@ def run_passes(link: Link, timings: Timings) -> None:
             run(pdb.write_contributions)
     run(sign_image, image, run(pdb.finish_pdb) if pdb else None)
     run(optional.write_map_files, image, exported)
+    optional.write_run_reports(link, timings)

@@ -9,6 +9,7 @@ from ferrule.core.buffer import Buffer
 from ferrule.core.columns import Column8, Column32, Column64, SpanColumn
 from ferrule.core.numbers import MAX_U32
 from ferrule.core.span import Span
+from ferrule.core.tails import append_strings
 from ferrule.formats.coff.constants import (
     FUNCTION_TYPE,
     IMAGE_SYM_ABSOLUTE,
@@ -16,6 +17,7 @@ from ferrule.formats.coff.constants import (
     IMAGE_SYM_CLASS_STATIC,
 )
 from ferrule.formats.coff.object import (
+    SHORT_NAME_SIZE,
     append_symbol,
     aux_count,
     defines_section,
@@ -26,7 +28,7 @@ from ferrule.formats.coff.object import (
 from ferrule.linkers.pe.input_object import InputObject, own_section
 from ferrule.linkers.pe.sections import ABSOLUTE_SECTION, FIRST_SECTION, Sections
 from ferrule.linkers.pe.state import Link
-from ferrule.linkers.pe.symbols import DEFINED, IS_AUTO_IMPORTED, IS_FUNCTION, Symbols
+from ferrule.linkers.pe.symbols import DEFINED, IS_AUTO_IMPORTED, IS_FUNCTION, IS_IMPORT, Symbols
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -116,16 +118,38 @@ class Listing:
 
     def write_symbol_table(self, outputs: Sequence[ImageSection], table: Buffer, strings: Buffer) -> int:
         """Return the count of symbols."""
-        starts = Column32(table.arena, 1)
+        starts, rows = Column32(table.arena, 1), Column32(table.arena)
         starts.extend([output.rva for output in outputs])
-        count: int64_t = 0
-        for row in range(self.named_by_objects):
-            section = self.section.get(row)
-            number = IMAGE_SYM_ABSOLUTE if section == ABSOLUTE_SECTION else self.sections.output.get(section)
-            if number:
-                value = self.sections.rva.get(section) + self.offset.get(row) - starts.get(max(number, 0))
-                kind = FUNCTION_TYPE if self.is_function.get(row) else 0
-                storage = IMAGE_SYM_CLASS_EXTERNAL if self.symbol.get(row) else IMAGE_SYM_CLASS_STATIC
-                append_symbol(table, strings, self.name.get(row), value & MAX_U32, number, kind, storage)
-                count += 1
-        return count
+        for row in range(self.name.size):
+            is_import: cython.bint = self.symbols.flags.get(self.symbol.get(row)) & IS_IMPORT != 0
+            if self.section_number(row) and (row < self.named_by_objects or is_import):
+                rows.append(row)
+        name_offsets: Column32 = self.write_long_names(rows, strings)
+        for position in range(rows.size):
+            row = rows.get(position)
+            number = self.section_number(row)
+            value = self.sections.rva.get(self.section.get(row)) + self.offset.get(row) - starts.get(max(number, 0))
+            kind = FUNCTION_TYPE if self.is_function.get(row) else 0
+            storage = IMAGE_SYM_CLASS_EXTERNAL if self.symbol.get(row) else IMAGE_SYM_CLASS_STATIC
+            append_symbol(table, self.name.get(row), name_offsets.get(row), value & MAX_U32, number, kind, storage)
+        return rows.size
+
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    def section_number(self, row: int64_t) -> int64_t:
+        section = self.section.get(row)
+        return IMAGE_SYM_ABSOLUTE if section == ABSOLUTE_SECTION else self.sections.output.get(section)
+
+    def write_long_names(self, rows: Column32, strings: Buffer) -> Column32:
+        """Return the offset of each row's name."""
+        long_rows, names = Column32(rows.arena), SpanColumn(rows.arena)
+        for position in range(rows.size):
+            if self.name.get(rows.get(position)).size > SHORT_NAME_SIZE:
+                long_rows.append(rows.get(position))
+                names.append(self.name.get(rows.get(position)))
+        offsets: Column32 = append_strings(strings, names)
+        by_row = Column32(rows.arena, self.name.size)
+        for position in range(long_rows.size):
+            by_row.set(long_rows.get(position), offsets.get(position))
+        return by_row

@@ -25,7 +25,7 @@ from ferrule.linkers.pe.libraries import ArchiveLibrary, DllLibrary, Library, is
 from ferrule.linkers.pe.options import Input
 from ferrule.linkers.pe.resolve import Resolver
 from ferrule.linkers.pe.scan import Scanner
-from ferrule.linkers.pe.search import FileSearch, library_file_name
+from ferrule.linkers.pe.search import library_file_name, search_for
 from ferrule.linkers.pe.state import Import, Link
 
 TYPE_CHECKING = False
@@ -51,7 +51,7 @@ class Loader:
     def __init__(self, link: Link) -> None:
         self.link = link
         options = link.options
-        self.search = FileSearch(options.library_paths)
+        self.search = link.search = search_for(link)
         self.resolver = Resolver(link.sections, link.symbols, options.mingw, bool(options.allow_duplicate_weak))
         self.directives = Directives(link)
         self.queue: list[Request] = []

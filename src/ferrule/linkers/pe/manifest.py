@@ -63,7 +63,16 @@ def make_manifest(options: Options) -> bytes:
     for path, document in zip(options.manifest_inputs[1:], documents[1:], strict=True):
         merge(root, root_of(document), path)
     merge(root, root_of(minidom.parseString(own)), None)
-    return documents[0].toxml("UTF-8", standalone=True)
+    remove_indentation(root)
+    return documents[0].toprettyxml("  ", encoding="UTF-8")
+
+
+def remove_indentation(element: minidom.Element) -> None:
+    for node in list(element.childNodes):
+        if isinstance(node, minidom.Element):
+            remove_indentation(node)
+        elif isinstance(node, minidom.Text) and node.data.isspace():
+            element.removeChild(node)
 
 
 def attributes_in(text: str, flag: str) -> dict[str, str]:

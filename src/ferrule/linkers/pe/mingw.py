@@ -81,7 +81,10 @@ def build_runtime_tables(link: Link) -> None:
             link.define(link.symbols.named(link.c_name(symbol)), head)
         for symbol, (name, characteristics, placement) in BOUNDS.items():
             if link.symbols.flags[link.symbols.named(link.c_name(symbol))] & IS_FROM_LINKER:
-                bound = link.add_section(name, 0, characteristics=characteristics, placement=placement)
+                alignment = 4 if placement == FIRST else 1
+                bound = link.add_section(
+                    name, 0, characteristics=characteristics, alignment=alignment, placement=placement
+                )
                 link.define(link.symbols.named(link.c_name(symbol)), bound)
 
 

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from ferrule.core.columns import Column32
+from ferrule.core.timing import Timings
 from ferrule.formats.coff.constants import IMAGE_FILE_MACHINE_I386
 from ferrule.formats.coff.export_request import ExportRequest
 from ferrule.linkers.pe.groups import CALL_GRAPH, RESOURCES
 from ferrule.linkers.pe.image import Image
 from ferrule.linkers.pe.mingw import keep_personalities
-from ferrule.linkers.pe.options import FOLD_NOTHING
+from ferrule.linkers.pe.options import FOLD_NOTHING, Options
+from ferrule.linkers.pe.references import find_references
 from ferrule.linkers.pe.state import Link
 
 TYPE_CHECKING = False
@@ -19,6 +21,9 @@ if TYPE_CHECKING:
 
 
 def check_symbols(link: Link, duplicates: list[tuple[int, int, int, int]], undefined: list[int]) -> None:
+    if undefined and link.options.mingw:  # like GNU ld, mind only those that are used
+        used = {symbol for symbol, *_ in find_references(link, undefined, loaded_only=False)}
+        undefined = [symbol for symbol in undefined if symbol in used or symbol in link.roots]
     if duplicates or undefined:
         from ferrule.linkers.pe.symbol_errors import report_duplicates, report_undefined
 
@@ -29,6 +34,15 @@ def check_symbols(link: Link, duplicates: list[tuple[int, int, int, int]], undef
 
 def strip_and_fold(link: Link) -> Column32 | None:
     """Return, if any were folded, the section that stands in for each."""
+    leaders = strip_and_fold_sections(link)
+    if not link.options.merge_string_tails:
+        return leaders
+    from ferrule.linkers.pe.literals import merge_literals
+
+    return merge_literals(link, leaders)
+
+
+def strip_and_fold_sections(link: Link) -> Column32 | None:
     options = link.options
     if not options.strip_unreferenced and options.fold == FOLD_NOTHING:
         return None
@@ -77,11 +91,12 @@ def build_guard_tables(link: Link, leaders: Column32 | None) -> Callable[[], dic
 
 def choose_order(link: Link, leaders: Column32 | None) -> list[int]:
     options = link.options
-    if not (options.order_file or options.profile_order or options.call_graph_file or link.groups.has_role(CALL_GRAPH)):
-        return []
+    files = options.order_file, options.profile_order, options.call_graph_file, options.symbol_order_output
+    if not any(files) and not link.groups.has_role(CALL_GRAPH):
+        return link.string_literals
     from ferrule.linkers.pe import order
 
-    return order.choose_order(link, leaders)
+    return order.choose_order(link, leaders) + link.string_literals
 
 
 def start_pdb(link: Link) -> Pdb | None:
@@ -98,6 +113,27 @@ def write_map_files(image: Image, exports: list[ExportRequest]) -> None:
         from ferrule.linkers.pe import map_files
 
         map_files.write_map_files(image, exports)
+
+
+def write_run_reports(link: Link, timings: Timings) -> None:
+    options = link.options
+    if options.input_list:
+        from ferrule.linkers.pe.reproduce import input_list
+
+        link.outputs.write(options.input_list, input_list(link))
+    if options.time_trace is not None:
+        from ferrule.core.time_trace import TracedTimings
+
+        assert isinstance(timings, TracedTimings), "start_timing() sees to that"
+        link.outputs.write(options.time_trace or f"{link.output_path}.time-trace", timings.trace("ferrule-link"))
+
+
+def start_timing(options: Options) -> Timings:
+    if options.time_trace is None:
+        return Timings()
+    from ferrule.core.time_trace import TracedTimings
+
+    return TracedTimings()
 
 
 def write_reproduction(link: Link) -> None:

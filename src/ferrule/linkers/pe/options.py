@@ -1,10 +1,9 @@
-"""What to link and how. flags.py and mingw_flags.py fill this in from a command line."""
+"""What to link and how. flags.py fills this in from a command line."""
 
 from __future__ import annotations
 
 from ferrule.formats.coff.export_request import ExportRequest
 from ferrule.formats.pe.headers import (
-    IMAGE_DLLCHARACTERISTICS_DYNAMIC_BASE,
     IMAGE_DLLCHARACTERISTICS_HIGH_ENTROPY_VA,
     IMAGE_DLLCHARACTERISTICS_NX_COMPAT,
     IMAGE_DLLCHARACTERISTICS_TERMINAL_SERVER_AWARE,
@@ -18,10 +17,11 @@ FOLD_ALL = "all"  # also code whose address is taken
 
 
 class Input:
-    def __init__(self, path: str, *, whole_archive: bool = False, lazy: bool = False) -> None:
+    def __init__(self, path: str, *, whole_archive: bool = False, lazy: bool = False, flags_before: int = 0) -> None:
         self.path = path
         self.whole_archive = whole_archive
         self.lazy = lazy  # an object that counts as a library's member
+        self.flags_before = flags_before  # its place in `Options.command_line`
 
 
 class Options:
@@ -31,6 +31,9 @@ class Options:
         # Inputs
         self.inputs: list[Input] = []
         self.library_paths: list[str] = []
+        self.system_library_paths: list[str] = []  # from LIB
+        self.toolchain: dict[str, str] = {}  # /WINSYSROOT and its kin, by name
+        self.overlay_file: str | None = None
         self.default_libraries: list[str] = []
         self.excluded_libraries: list[str] = []
         self.use_default_libraries = True
@@ -44,11 +47,13 @@ class Options:
         self.no_entry = False
         self.required_symbols: list[bytes] = []
         self.optional_symbols: list[bytes] = []  # kept if any input has them
+        self.required_patterns: list[bytes] = []
         self.alternate_names: dict[bytes, bytes] = {}
         self.common_alignments: dict[bytes, int] = {}
         self.required_matches: dict[str, tuple[str, str]] = {}  # for a key, its value and who gave it
         self.wrapped_symbols: list[bytes] = []
         self.delay_loaded: list[bytes] = []  # in lower case
+        self.can_unload_delayed = False
         self.allow_undefined = False
         self.allow_duplicates = False
         self.allow_duplicate_weak: bool | None = None
@@ -57,6 +62,8 @@ class Options:
         self.exports: list[ExportRequest] = []
         self.export_all: bool | None = None
         self.excluded_exports: list[bytes] = []
+        self.excluded_export_libraries: list[str] = []
+        self.add_stdcall_aliases = False  # export x86 functions both with and without their `@N`
         self.kill_at = False  # export x86 functions without their `@N`
         self.import_name: str | None = None  # of the DLL, in its import library
 
@@ -69,11 +76,13 @@ class Options:
         # Sections
         self.strip_unreferenced: bool | None = None
         self.fold: str | None = None
+        self.merge_string_tails: bool | None = None
+        self.section_order_file: str | None = None
         self.order_file: str | None = None
         self.profile_order: str | None = None
         self.call_graph_file: str | None = None
         self.sort_by_call_graph = True
-        self.function_padding = 0
+        self.function_padding: int | None = 0
         self.merges: dict[bytes, bytes] = {}
         self.section_attributes: dict[bytes, str] = {}  # in the letters of /SECTION
         self.section_alignment = PAGE_SIZE
@@ -82,6 +91,7 @@ class Options:
         # Link-time optimisation
         self.lto_library: str | None = None
         self.lto_level = 2
+        self.lto_code_level: int | None = None
         self.lto_jobs: int | None = None
         self.lto_cache: str | None = None
         self.lto_cache_policy: dict[str, int] = {}
@@ -91,8 +101,11 @@ class Options:
 
         # Headers
         self.dll = False
+        self.driver = False
+        self.dos_stub: str | None = None
         self.image_base: int | None = None
         self.relocatable = True
+        self.dynamic_base: bool | None = None
         self.subsystem = IMAGE_SUBSYSTEM_UNKNOWN
         self.subsystem_version: tuple[int, int] | None = None
         self.os_version: tuple[int, int] | None = None
@@ -102,12 +115,11 @@ class Options:
         self.large_address_aware: bool | None = None
         self.characteristics = 0
         self.dll_characteristics = (
-            IMAGE_DLLCHARACTERISTICS_DYNAMIC_BASE
-            | IMAGE_DLLCHARACTERISTICS_HIGH_ENTROPY_VA
+            IMAGE_DLLCHARACTERISTICS_HIGH_ENTROPY_VA
             | IMAGE_DLLCHARACTERISTICS_NX_COMPAT
             | IMAGE_DLLCHARACTERISTICS_TERMINAL_SERVER_AWARE
         )
-        self.cet_compatible = False
+        self.extended_characteristics = 0
         self.safe_handlers: bool | None = None
         self.guard: list[str] = []  # which of "cf", "longjmp" and "ehcont"
         self.dependent_load_flags = 0
@@ -130,6 +142,7 @@ class Options:
         self.keep_dwarf = False
         self.write_symbol_table = False
         self.build_id: bool | None = None
+        self.separate_debug_directory = False
         self.pdb_path: str | None = None
         self.pdb_alternate_path: str | None = None  # what the image records instead of the real path
         self.pdb_source_path: str | None = None  # what relative paths are taken from, instead of the current folder
@@ -146,12 +159,17 @@ class Options:
         self.keep_unchanged_import_library: bool | None = None
         self.output_definition_file: str | None = None
         self.reproduction: str | None = None
+        self.input_list: str | None = None
+        self.symbol_order_output: str | None = None
+        self.time_trace: str | None = None
         self.map_file: str | None = None
         self.map_exports = False
         self.section_map_file: str | None = None
 
         # The run itself
         self.threads: int | None = None
+        self.warnings: list[str] = []  # about the flags themselves, still to be given
+        self.count_type_usage = False
         self.warn_odr = False
         self.demangle = True
         self.warnings_are_errors = False

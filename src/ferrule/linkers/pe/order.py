@@ -12,9 +12,11 @@ from ferrule.core.names import printable
 from ferrule.formats.coff.constants import IMAGE_SCN_LNK_COMDAT
 from ferrule.linkers.pe.decoration import decorated
 from ferrule.linkers.pe.groups import CALL_GRAPH
+from ferrule.linkers.pe.layout import BASE_RELOCATIONS, OutputSection
 from ferrule.linkers.pe.references import find_local_sections
 from ferrule.linkers.pe.sections import FIRST_SECTION, FOLDED, LIVE
 from ferrule.linkers.pe.state import Link
+from ferrule.linkers.pe.symbols import DEFINED, IS_COMDAT
 from ferrule.passes.call_graph import order_by_calls
 
 CALL = struct.Struct("<IIQ")  # the caller's symbol index, the callee's, and the count
@@ -41,7 +43,32 @@ def choose_order(link: Link, leaders: Column32 | None) -> list[int]:
         chosen += order_by_calls(counts, link.sections.size.__getitem__)
     # Only a COMDAT is sure not to depend on its neighbours.
     movable = (s for s in standing_in(link, leaders, chosen) if link.sections.characteristics[s] & IMAGE_SCN_LNK_COMDAT)
-    return list(dict.fromkeys(movable))
+    ordered = list(dict.fromkeys(movable))
+    if options.symbol_order_output:
+        link.outputs.write(options.symbol_order_output, names_in_order(link, ordered))
+    return ordered
+
+
+def names_in_order(link: Link, sections: list[int]) -> bytes:
+    """Return an order file that names these sections."""
+    symbols = link.symbols
+    names = {symbols.section[s]: symbols.name[s] for s in symbols.of_kind(DEFINED) if symbols.flags[s] & IS_COMDAT}
+    for section in (section for section in sections if section not in names):
+        file = link.objects[link.sections.file[section]]
+        with file.source:
+            names[section] = file.coff.enclosing_symbol(section - file.first_section + 1, 0) or b""
+    prefix = link.architecture.symbol_prefix
+    spelled = (names[section] for section in sections if names[section])
+    return b"".join((name if b"@" in name else name.removeprefix(prefix)) + b"\n" for name in spelled)
+
+
+def put_listed_first(outputs: list[OutputSection], path: str) -> None:
+    """/SECTIONLAYOUT: each line starts with the name of one of the image's sections."""
+    lines = (os.fsencode(line.partition(";")[0]).split() for line in read_text(path).splitlines())
+    listed = list(dict.fromkeys(words[0] for words in lines if words))
+    # Base relocations are made when all that they describe has its address.
+    ranks = {name: rank - len(listed) for rank, name in enumerate(listed) if name != BASE_RELOCATIONS}
+    outputs.sort(key=lambda output: ranks.get(output.name, 0))
 
 
 def standing_in(link: Link, leaders: Column32 | None, sections: list[int]) -> list[int]:

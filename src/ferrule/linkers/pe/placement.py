@@ -51,15 +51,15 @@ def append_to_group(sections: Sections, section: int64_t, next_positions: Column
 
 
 def place(
-    sections: Sections, order: Column32, members: range, rva: int64_t, output: int64_t, padding: int64_t
+    sections: Sections, order: Column32, members: range, rva: int64_t, output: int64_t, padding: Column32
 ) -> tuple[int, int]:
     """Give sections consecutive addresses. Return where they end, and where the last that is not all zeros does."""
     data_end: int64_t = 0
     for position in range(cython.cast(int64_t, members.start), cython.cast(int64_t, members.stop)):
         section = order.get(position)
         characteristics = sections.characteristics.get(section)
-        if padding and characteristics & IMAGE_SCN_MEM_EXECUTE and sections.size.get(section):
-            rva += padding  # room for a hot patch
+        if padding.size and characteristics & IMAGE_SCN_MEM_EXECUTE and sections.size.get(section):
+            rva += padding.peek(sections.file.get(section))  # room for a hot patch
         rva = align_up(rva, alignment_of(characteristics))
         if rva > MAX_IMAGE_SIZE:
             break
@@ -95,8 +95,9 @@ def largest_alignment(sections: Sections, order: Column32, members: range) -> in
 
 
 def share_addresses(sections: Sections, leaders: Column32) -> None:
-    """Give each folded section the address of the one that stands in for it."""
+    """Give each folded section its address, at the end of the one that stands in for it."""
     for section in range(leaders.size):
-        if leaders.get(section) != section:
-            sections.rva.set(section, sections.rva.get(leaders.get(section)))
-            sections.output.set(section, sections.output.get(leaders.get(section)))
+        leader = leaders.get(section)
+        if leader != section:
+            sections.rva.set(section, sections.rva.get(leader) + sections.size.get(leader) - sections.size.get(section))
+            sections.output.set(section, sections.output.get(leader))

@@ -10,10 +10,10 @@ from cython.cimports.libc.stdint import int64_t
 from ferrule.core.columns import Column64
 from ferrule.formats.coff.object import relocation, relocation_place, relocation_type
 from ferrule.linkers.pe.arch.architecture import BRANCH
-from ferrule.linkers.pe.arch.arm64_fields import branch_reaches
 from ferrule.linkers.pe.input_object import InputObject, target_index, target_offset, target_section
 from ferrule.linkers.pe.relocate import RelocationTypes, operation_of
 from ferrule.linkers.pe.state import Link
+from ferrule.passes.arm64_fields import branch_reaches
 
 FIELDS = 5
 

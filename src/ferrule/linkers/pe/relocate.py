@@ -31,22 +31,24 @@ from ferrule.linkers.pe.arch.architecture import (
     SECTION_OFFSET,
     UNSUPPORTED,
 )
-from ferrule.linkers.pe.arch.arm64_fields import (
-    ADDRESS_BITS,
-    IMMEDIATE_MASK,
-    PAGE_SHIFT,
-    address_addend,
-    branch_reaches,
-    field_of,
-    load_scale,
-    with_address,
-    with_branch,
-    with_low_12,
-)
 from ferrule.linkers.pe.groups import DWARF
 from ferrule.linkers.pe.input_object import InputObject, target_index, target_offset, target_section
 from ferrule.linkers.pe.sections import ABSOLUTE_SECTION, Sections
 from ferrule.linkers.pe.state import Link
+from ferrule.passes.arm64_fields import (
+    ADDRESS_BITS,
+    IMMEDIATE_MASK,
+    PAGE_SHIFT,
+    access_scale,
+    address_addend,
+    branch_addend,
+    branch_reaches,
+    field_of,
+    immediate_of,
+    with_address,
+    with_branch,
+    with_low_12,
+)
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -182,7 +184,7 @@ class Relocator:
                 and target_section(file, target_index(file, record)) != ABSOLUTE_SECTION
             ):
                 rva = self.thunk_rva(file, section, record, bits)
-            return with_branch(instruction, rva - here, bits)
+            return with_branch(instruction, rva - here + branch_addend(instruction, bits), bits)
         if operation in (PAGE, NEAR_ADDRESS):
             shift: int64_t = PAGE_SHIFT if operation == PAGE else 0
             distance = ((rva + address_addend(instruction)) >> shift) - (here >> shift)
@@ -190,13 +192,14 @@ class Relocator:
                 self.refuse(file, section, record, b"cannot reach {}, which is more than 1 MiB away")
             return with_address(instruction, distance)
         if operation == ADD_SECTION_HIGH_12:
+            rva += immediate_of(instruction)  # in bytes, as for the low half
             if rva >> PAGE_SHIFT > IMMEDIATE_MASK:
                 self.refuse(file, section, record, b"cannot reach {}, which is more than 16 MiB into its section")
             return with_low_12(instruction, rva >> PAGE_SHIFT, 0)
-        scale = load_scale(instruction) if operation in (LOAD_LOW_12, LOAD_SECTION_LOW_12) else 0
+        scale = access_scale(instruction) if operation in (LOAD_LOW_12, LOAD_SECTION_LOW_12) else 0
         if field_of(rva, 0, scale):
             self.refuse(file, section, record, b"loads or stores {}, which is not aligned to its size")
-        return with_low_12(instruction, rva, scale)
+        return with_low_12(instruction, rva + (immediate_of(instruction) << scale), scale)
 
     @cython.cfunc
     @cython.nogil

@@ -60,7 +60,11 @@ def without_duplicates(link: Link, found: list[tuple[res.Path, bytes, str]]) -> 
             message = "duplicate resource: type {}, name {}, language {}".format(*path)
             places = f"\n>>> defined in {origins[path]}\n>>> defined in {origin}"
             link.diagnostics.report(message + places, tolerated=link.options.allow_duplicate_resources)
-    if link.options.mingw and sum(path[:2] == DEFAULT_MANIFEST[:2] for path in resources) > 1:
+    own = [path for path in resources if path[:2] == DEFAULT_MANIFEST[:2] and path != DEFAULT_MANIFEST]
+    if link.options.mingw and own:
         resources.pop(DEFAULT_MANIFEST, None)
+    if link.options.mingw and len(own) > 1:  # Windows refuses to start such a program
+        places = "".join(f"\n>>> language {path[2]} in {origins[path]}" for path in own)
+        link.diagnostics.report(f"more than one manifest{places}", tolerated=link.options.allow_duplicate_resources)
     link.diagnostics.checkpoint()
     return resources

@@ -17,12 +17,14 @@ from ferrule.formats.coff.constants import (
 )
 from ferrule.formats.coff.export_request import ExportRequest
 from ferrule.formats.coff.short_import import ShortImport
+from ferrule.formats.pe.headers import DOS_STUB, as_dos_stub
 from ferrule.linkers.pe.arch import architecture_for
-from ferrule.linkers.pe.arch.architecture import Architecture
+from ferrule.linkers.pe.arch.architecture import LOW_DLL_BASE, LOW_IMAGE_BASE, Architecture
 from ferrule.linkers.pe.arch.x86_64 import Amd64
 from ferrule.linkers.pe.groups import BY_NAME, LAST, Groups
 from ferrule.linkers.pe.input_object import InputObject, SyntheticObject
 from ferrule.linkers.pe.options import Options
+from ferrule.linkers.pe.search import FileSearch
 from ferrule.linkers.pe.sections import ABSOLUTE_SECTION, NO_SECTION, Sections
 from ferrule.linkers.pe.symbols import IS_FROM_LINKER, NO_SYMBOL, Symbols
 
@@ -52,6 +54,7 @@ class Link:
         self.diagnostics = diagnostics
         self.outputs = outputs
         self.files = InputFiles()
+        self.search = FileSearch([])  # until loading starts
         self.workers = Workers(options.threads)
         self.arena = Arena()
         self.architecture: Architecture = Amd64()  # until an input says otherwise
@@ -69,6 +72,12 @@ class Link:
         self.aliases: list[int] = []  # symbols that have taken another's definition
         self.bitcode_symbols: list[int] = []  # those that compiled bitcode defined or used
         self.saved_objects: set[str] = set()  # the paths that /LLDSAVETEMPS has used
+        self.string_literals: list[int] = []  # the sections that hold other literals as their tails, in order
+        self.dos_stub = DOS_STUB
+        if options.dos_stub:
+            with self.files.open(options.dos_stub) as source:
+                self.dos_stub = as_dos_stub(bytes(source.data))
+        self.reports: list[str] = []  # for /SUMMARY, after the counts
         self.warned: set[str] = set()
         self.counts: dict[str, int] = {}  # for /SUMMARY
 
@@ -135,6 +144,10 @@ class Link:
         if code not in self.options.ignored_warnings:
             self.diagnostics.report(message, tolerated=not self.options.warnings_are_errors)
 
+    def warn_of_flags(self) -> None:
+        while self.options.warnings:
+            self.warn(self.options.warnings.pop(0))
+
     def warn_once(self, message: str, first_seen_in: object) -> None:
         if message not in self.warned:
             self.warned.add(message)
@@ -189,6 +202,8 @@ class Link:
     def image_base(self) -> int:
         if self.options.image_base is not None:
             return self.options.image_base
+        if self.options.large_address_aware is False:  # as with link.exe, so that 32-bit addresses work
+            return LOW_DLL_BASE if self.options.dll else LOW_IMAGE_BASE
         return self.architecture.default_dll_base if self.options.dll else self.architecture.default_image_base
 
     @property

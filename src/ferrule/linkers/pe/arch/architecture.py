@@ -21,6 +21,9 @@ ADD_SECTION_LOW_12 = 13  # these three take S from the start of its section, for
 ADD_SECTION_HIGH_12 = 14
 LOAD_SECTION_LOW_12 = 15
 
+LOW_IMAGE_BASE = 0x40_0000
+LOW_DLL_BASE = 0x1000_0000
+
 
 class Code:
     """A piece of code that the linker writes. A relocation is an offset, a type, and the name of its target's role."""

@@ -29,7 +29,8 @@ DELAY_LOADER = (
     "fd7bb2a9 fd030091"  # stp x29, x30, [sp, #-224]!; mov x29, sp
     "e00701a9 e20f02a9 e41703a9 e61f04a9 e82b00f9"  # save x0 to x8
     "e00703ad e20f04ad e41705ad e61f06ad"  # save q0 to q7
-    "e10311aa 00000090 00000091 00000094"  # mov x1, x17; x0 = descriptor; bl helper
+    "e10311aa 00000090 00000091"  # mov x1, x17; x0 = descriptor
+    "02000090 42000091 40003fd6"  # x2 = helper; blr x2
     "f00300aa"  # mov x16, x0
     "e61f46ad e41745ad e20f44ad e00743ad"
     "e82b40f9 e61f44a9 e41743a9 e20f42a9 e00741a9"
@@ -53,6 +54,10 @@ class Arm64(arch.Architecture):
         "11000090 31020091 00000014", (0, PAGE, "slot"), (4, ADD_LOW, "slot"), (8, BRANCH26, "loader")
     )
     delay_loader = arch.Code(
-        DELAY_LOADER, (48, PAGE, "descriptor"), (52, ADD_LOW, "descriptor"), (56, BRANCH26, "helper")
+        DELAY_LOADER,
+        (48, PAGE, "descriptor"),
+        (52, ADD_LOW, "descriptor"),
+        (56, PAGE, "helper"),
+        (60, ADD_LOW, "helper"),
     )
     range_thunk = arch.Code("10000090 10020091 00021fd6", (0, PAGE, "target"), (4, ADD_LOW, "target"))  # adrp; add; br

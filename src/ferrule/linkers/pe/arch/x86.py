@@ -23,8 +23,8 @@ class I386(arch.Architecture):
     codeview_processor = CV_CFL_80386
     pointer_size = 4
     symbol_prefix = b"_"
-    default_image_base = 0x40_0000
-    default_dll_base = 0x1000_0000
+    default_image_base = arch.LOW_IMAGE_BASE
+    default_dll_base = arch.LOW_DLL_BASE
     code_padding = INT3
     exception_entry_size = 0  # handlers are found on the stack
     relocations = RELOCATIONS

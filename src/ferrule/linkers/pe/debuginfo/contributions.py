@@ -82,7 +82,7 @@ class Contributions:
         flags, checksum = self.sections.characteristics.get(section), self.checksums.get(section)
         if module == self.linker_module:
             module, flags, checksum = self.module_of_synthetic(section), self.output_flags.get(number), 0
-        if not self.first_rows.get(module):
+        if module != self.linker_module and not self.first_rows.get(module):
             self.first_rows.set(module, row + 1)
         offset = self.sections.rva.get(section) - self.output_rvas.get(number)
         append_contribution(out, number, offset, self.sections.size.get(section), flags, module, checksum)

@@ -60,6 +60,7 @@ class ModuleTables:
     globals: SymbolIndex
     declarations: DigestTable
     symbol_count: int64_t
+    offered_count: int64_t
     frames: FrameTables
     source_files: SourceFiles
     known_files: DigestTable  # by their names in the objects, which spares asking `source_files`
@@ -126,6 +127,7 @@ def write_modules(
     tables.frames.sort()
     link.counts["Source files"] = len(tables.source_files.list_offsets)
     link.counts["Module symbol records"] = tables.symbol_count
+    link.counts["Input global symbol records"] = tables.offered_count
     link.counts["Global symbol records"] = tables.globals.offsets.size
 
 
@@ -261,17 +263,19 @@ class ModuleStages:
     def commit(self, file: InputObject) -> None:
         tables, stream = self.tables, self.rewriter.stream
         self.warn_of_unknowns(file)
+        with file.source:
+            for field in self.rewriter.string_fields.to_list():
+                name = to_bytes(c_string(self.strings, u32(stream.span(), field)))
+                stream.put32(field, tables.source_files.strings.add(name))
         globals_start: int64_t = tables.records_stream.size
         with file.source, cython.nogil:
             globals_end = tables.add_globals(self.rewriter.offered, globals_start)
             self.add_checksums()
-        for field in self.rewriter.string_fields.to_list():
-            name = to_bytes(c_string(self.strings, u32(stream.span(), field)))
-            stream.put32(field, tables.source_files.strings.add(name))
         if self.files.size > MAX_FILES_PER_MODULE:
             raise FerruleError(f"{file}: a PDB can list at most {MAX_FILES_PER_MODULE:,} source files for one object")
         tables.frames.add(self.frames.span(), self.old_frames.span(), self.strings)
         tables.symbol_count += self.rewriter.count
+        tables.offered_count += self.rewriter.offered.ends.size
 
         module = tables.modules[tables.module_numbers[file.number]]
         module.files = bytes(self.files.view())

@@ -49,11 +49,18 @@ class Pdb:
             from ferrule.linkers.pe.debuginfo.odr import report_differing_definitions
 
             report_differing_definitions(self.link, self.types)
+        if self.link.options.count_type_usage:
+            from ferrule.linkers.pe.debuginfo.type_usage import report_type_usage
+
+            report_type_usage(self.link, self.type_sources, self.types)
 
     def plan_streams(self, layout: Layout, contents: Contents) -> None:
         link = self.link
         self.layout, self.contents, self.relocator = layout, contents, contents.relocator
         modules = self.object_modules()
+        for file, module in zip(self.objects, modules, strict=True):
+            if file.has_codeview and file.number not in self.type_sources.unusable and not self.stripped:
+                module.stream = self.msf.new_stream()
         thunk_modules = add_import_modules(link, layout, self.msf, modules)
         add_linker_module(link, layout, self.msf, modules, None if self.stripped else self.path)
         if len(modules) > MAX_MODULES:
@@ -88,6 +95,7 @@ class Pdb:
         for name, data in ({} if self.stripped else self.attachments()).items():
             self.named_streams[name] = self.add_stream(data)
         self.named_streams[b"/names"] = self.add_stream(self.source_files.strings.pack())
+        self.link.counts["Output PDB strings"] = len(self.source_files.strings.offsets)
         guid = guid or self.msf.content_hash()
         self.fixed[info.INFO_STREAM].append(info.info_stream(guid, AGE, self.named_streams))
         self.msf.finish()

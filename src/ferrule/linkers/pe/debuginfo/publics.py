@@ -63,13 +63,17 @@ class Publics:
                         sizes.append(0)
                     sizes.add(sizes.size - 1, reference_size(fitting_name(self.symbols.name.get(symbol))))
                     self.chosen.append(symbol)
+        if sizes.size == 1:  # a dump is easier to read and compare by name, but many names take long to sort
+            chosen = sorted(self.chosen.to_list(), key=self.symbols.name.__getitem__)
+            clear(self.chosen)
+            self.chosen.extend(chosen)
         return sizes.to_list()
 
     @cython.cfunc
     @cython.inline
     @cython.nogil
     def is_public(self, symbol: int64_t) -> cython.bint:
-        if self.symbols.kind.get(symbol) != DEFINED or not self.sections.output.get(self.symbols.section.get(symbol)):
+        if self.symbols.kind.get(symbol) != DEFINED or not self.sections.rva.get(self.symbols.section.get(symbol)):
             return False
         preload(part(self.symbols.name.get(symbol + NAMES_AHEAD), 0, 1))
         return self.symbols.name.get(symbol).size > 0 and not is_instrumentation(self.symbols.name.get(symbol))
@@ -98,9 +102,10 @@ class Publics:
         rva = (self.sections.rva.get(section) + self.symbols.value.get(symbol)) & MAX_U32
         number = self.sections.output.get(section)
         flags = CV_PUBSYMFLAGS_FUNCTION if self.symbols.flags.get(symbol) & IS_FUNCTION else 0
-        append_reference(records, S_PUB32, flags, (rva - self.output_rvas.get(number)) & MAX_U32, number, name)
+        place = (rva - self.output_rvas.get(number)) & MAX_U32 if number else 0  # an empty section has no number
+        append_reference(records, S_PUB32, flags, place, number, name)
         self.index.add(offset, name, sort_key(name))
-        self.rvas.append(rva)
+        self.rvas.append(rva if number else 0)
 
 
 @cython.cfunc

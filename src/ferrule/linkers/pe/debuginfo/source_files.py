@@ -13,7 +13,7 @@ class SourceFiles:
 
     def __init__(self, base: str | None) -> None:
         self.base = base
-        self.strings = StringTable()
+        self.strings = StringTable(with_empty=True)
         self.list_offsets: dict[bytes, int] = {}
         self.list_names = bytearray()
 

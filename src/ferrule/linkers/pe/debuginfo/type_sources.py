@@ -51,6 +51,8 @@ class TypeSources:
                 self.use_type_server(file, dependency)
             else:
                 self.use_precompiled_types(file, dependency)
+        link.counts["Type servers"] = len(self.servers)
+        link.counts["Precompiled headers"] = sum(source.is_base for source in self.by_object.values())
 
     def in_rounds(self) -> list[list[TypeSource]]:
         """A source can be merged only when its base has been."""

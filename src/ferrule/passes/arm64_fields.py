@@ -1,4 +1,4 @@
-"""The immediate fields of the ARM64 instructions that relocations patch. What a field already holds is an addend."""
+"""The immediate fields of the ARM64 instructions that relocations patch."""
 
 import cython
 from cython.cimports.libc.stdint import int64_t
@@ -17,6 +17,8 @@ IMMEDIATE_SHIFT = 10
 IMMEDIATE_MASK = 0xFFF
 LOAD_SIZE_SHIFT = 30
 LOADS_128_BITS = 0x0480_0000
+LOAD_OR_STORE_MASK = 0x3B00_0000
+LOAD_OR_STORE = 0x3900_0000
 
 
 @cython.cfunc
@@ -43,9 +45,22 @@ def branch_reaches(distance: int64_t, bits: int64_t) -> cython.bint:
 @cython.cfunc
 @cython.inline
 @cython.nogil
+def branch_shift(bits: int64_t) -> int64_t:
+    return 0 if bits == UNCONDITIONAL_BRANCH_BITS else CONDITIONAL_BRANCH_SHIFT
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+def branch_addend(instruction: int64_t, bits: int64_t) -> int64_t:
+    return sign_extend(field_of(instruction, branch_shift(bits), bits) << INSTRUCTION_SHIFT, bits + INSTRUCTION_SHIFT)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
 def with_branch(instruction: int64_t, distance: int64_t, bits: int64_t) -> int64_t:
-    shift: int64_t = 0 if bits == UNCONDITIONAL_BRANCH_BITS else CONDITIONAL_BRANCH_SHIFT
-    return with_field(instruction, shift, bits, field_of(instruction, shift, bits) + (distance >> INSTRUCTION_SHIFT))
+    return with_field(instruction, branch_shift(bits), bits, distance >> INSTRUCTION_SHIFT)
 
 
 @cython.cfunc
@@ -67,14 +82,22 @@ def with_address(instruction: int64_t, value: int64_t) -> int64_t:
 @cython.cfunc
 @cython.inline
 @cython.nogil
-def load_scale(instruction: int64_t) -> int64_t:
-    """Return the logarithm of the size of what a load or store moves, in which it counts its offset."""
+def access_scale(instruction: int64_t) -> int64_t:
+    """Return the logarithm of the unit of a 12-bit offset, which for a load or store is the size of what it moves."""
+    if instruction & LOAD_OR_STORE_MASK != LOAD_OR_STORE:
+        return 0
     return 4 if instruction & LOADS_128_BITS == LOADS_128_BITS else instruction >> LOAD_SIZE_SHIFT
 
 
 @cython.cfunc
 @cython.inline
 @cython.nogil
+def immediate_of(instruction: int64_t) -> int64_t:
+    return field_of(instruction, IMMEDIATE_SHIFT, IMMEDIATE_BITS)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
 def with_low_12(instruction: int64_t, address: int64_t, scale: int64_t) -> int64_t:
-    address += field_of(instruction, IMMEDIATE_SHIFT, IMMEDIATE_BITS) << scale
     return with_field(instruction, IMMEDIATE_SHIFT, IMMEDIATE_BITS, (address & IMMEDIATE_MASK) >> scale)
