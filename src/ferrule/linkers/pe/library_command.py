@@ -1,44 +1,24 @@
-"""ferrule-lib: static and import libraries, with the flags of lib.exe and llvm-lib."""
+"""The flags of lib.exe, and what they ask of the librarian."""
 
 from __future__ import annotations
 
 import os
-import sys
 
-from ferrule import __version__
-from ferrule.cli.report import Reporter
-from ferrule.core.arguments import expand_response_files, split_windows
-from ferrule.core.errors import FerruleError
+from ferrule.core.errors import Diagnostics, FerruleError
 from ferrule.core.inputs import InputFiles
 from ferrule.linkers.pe import librarian
 from ferrule.linkers.pe.flags import FlagReader, split_flag
 from ferrule.linkers.pe.options import Options
 
-HELP = """\
-usage: ferrule-lib [flags] objects and libraries...
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Mapping
 
-Makes a static library, or an import library from a .def file. It takes the flags of lib.exe.
-
-  /OUT:FILE        the output                  /DEF:FILE       make an import library
-  /MACHINE:NAME    X64, X86 or ARM64           /NAME:DLL       the DLL that it imports from
-  /LIBPATH:FOLDER  where to find inputs        /EXPORT:NAME    add an export to it
-  /LIST            print the members' names    /REMOVE:MEMBER  leave a member out
-  /EXTRACT:MEMBER  write one member to /OUT"""
 LINKERS_FLAGS = "brepro def errorreport export ignore libpath ltcg machine nodefaultlib nologo out subsystem wx".split()
 OWN_FLAGS = "extract list llvmlibempty llvmlibindex llvmlibthin name remove verbose".split()
 
 
-def run(arguments: list[str], reporter: Reporter) -> None:
-    arguments = expand_response_files(arguments, split_windows)
-    if not arguments or any(word == "--help" or split_flag(word)[0] in ("?", "help") for word in arguments):
-        print(HELP)
-    elif "--version" in arguments:
-        print(f"Ferrule {__version__}")
-    else:
-        act(*parse(arguments), reporter)
-
-
-def parse(arguments: list[str]) -> tuple[Options, dict[str, list[str]]]:
+def read_library_flags(arguments: list[str], environment: Mapping[str, str]) -> tuple[Options, dict[str, list[str]]]:
     reader = FlagReader(Options())
     own: dict[str, list[str]] = {}
     for argument in filter(None, arguments):
@@ -52,17 +32,18 @@ def parse(arguments: list[str]) -> tuple[Options, dict[str, list[str]]]:
                 reader.add_input(argument)
             except ValueError as error:
                 raise FerruleError(f"{argument}: unknown flag") from error
-    reader.options.system_library_paths += filter(None, os.environ.get("LIB", "").split(";"))
+    reader.options.system_library_paths += filter(None, environment.get("LIB", "").split(";"))
     reader.options.import_name = own.get("name", [""])[-1] or None
     return reader.options, own
 
 
-def act(options: Options, own: dict[str, list[str]], reporter: Reporter) -> None:
+def act(options: Options, own: dict[str, list[str]], diagnostics: Diagnostics) -> list[str]:
+    """Return the lines that /LIST asks for."""
     files = InputFiles()
     if options.definition_file or options.exports:
         output = options.output or os.path.splitext(options.definition_file or "")[0] + ".lib"
-        librarian.write_file(output, librarian.import_library(options, reporter.diagnostics), files)
-        return
+        librarian.write_file(output, librarian.import_library(options, diagnostics), files)
+        return []
     if not options.inputs and not ("llvmlibempty" in own and options.output):
         raise FerruleError("no input files")
     members = librarian.read_members(options, files)
@@ -71,8 +52,8 @@ def act(options: Options, own: dict[str, list[str]], reporter: Reporter) -> None
         if name not in names:
             raise FerruleError(f"there is no member {name}")
     if "list" in own:
-        print(*names, sep="\n")
-    elif "extract" in own:
+        return names
+    if "extract" in own:
         name = own["extract"][-1]
         output = options.output or os.path.basename(name.replace("\\", "/"))
         librarian.write_file(output, members[names.index(name)].data, files)
@@ -81,8 +62,4 @@ def act(options: Options, own: dict[str, list[str]], reporter: Reporter) -> None
         output = options.output or os.path.splitext(options.inputs[0].path)[0] + ".lib"
         form = {"indexed": own.get("llvmlibindex", [""])[-1].lower() != "no", "thin": "llvmlibthin" in own}
         librarian.write_file(output, librarian.static_library(kept, options.machine, output, **form), files)
-
-
-def main() -> None:
-    reporter = Reporter("ferrule-lib")
-    reporter.run_and_exit(lambda: run(sys.argv[1:], reporter))
+    return []

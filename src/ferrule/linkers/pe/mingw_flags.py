@@ -1,37 +1,18 @@
-"""ld.ferrule: the Windows linker, with the flags of MinGW's ld. Each is turned into link.exe's flags."""
+"""The flags of MinGW's ld. Each is turned into link.exe's flags."""
 
 from __future__ import annotations
 
 import os
-import sys
 
-from ferrule import __version__
-from ferrule.cli.link import LinkCommand
-from ferrule.cli.report import Reporter
-from ferrule.core.arguments import expand_response_files, quote_windows, split_gnu
 from ferrule.core.errors import FerruleError
 from ferrule.formats.coff.constants import IMAGE_FILE_MACHINE_I386
-from ferrule.linkers.pe.link import LinkResult
+from ferrule.linkers.pe.command_line import LinkCommand
 from ferrule.linkers.pe.options import Input
 from ferrule.linkers.pe.search import FileSearch
 
-BANNER = f"Ferrule {__version__} (compatible with LLD 22.1.8) (compatible with GNU linkers)"
-HELP = """\
-usage: ld.ferrule [flags] objects, libraries and a .def file...
-
-Links COFF objects into a Windows executable or DLL. It takes the flags of MinGW's ld. @FILE reads more
-arguments from a file.
-
-  -o FILE                the output                --shared               make a DLL
-  -L FOLDER, -l NAME     find and add a library    --out-implib FILE      write its import library
-  --whole-archive        load every member         --export-all-symbols   the default if nothing is exported
-  -e NAME, -u NAME       entry point; keep symbol  --disable-auto-import  insist on dllimport for data
-  --pdb=[FILE]           write a PDB               -S, -s                 drop DWARF; drop symbols too
-  --gc-sections          strip unused sections     --icf=all|safe         fold identical sections
-  -Map FILE              write a map file          --no-insert-timestamp  same inputs, same bytes
-  --threads=N            does not change output    --Xlink=FLAG           pass on a flag of ferrule-link
-
-The manual lists them all, in docs/windows-linker.md."""
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Mapping
 
 # Flags without a value, and what each stands for.
 SWITCHES = {
@@ -215,7 +196,7 @@ class GnuFlags:
             if value not in choices:
                 raise FerruleError(f"expected one of {', '.join(choices)}")
             self.command.apply(prefix + choices[value])
-        elif name in (*OTHER_VALUES, *TOGGLES, "###", "s", "strip-all", "S", "strip-debug", "build-id"):
+        elif name in (*OTHER_VALUES, *TOGGLES, "s", "strip-all", "S", "strip-debug", "build-id"):
             self.settings[{"e": "entry", "s": "strip-all", "S": "strip-debug"}.get(name, name)] = value
         elif name not in SWITCHES_WITHOUT_EFFECT and name not in VALUES_WITHOUT_EFFECT:
             raise FerruleError("this flag is not supported" if name in UNSUPPORTED else "unknown flag")
@@ -287,33 +268,13 @@ def find_library(search: FileSearch, folders: list[str], name: str, dll_prefix: 
     return found
 
 
-def run(arguments: list[str], reporter: Reporter) -> LinkResult | None:
-    if arguments[:2] == ["-flavor", "gnu"]:
-        arguments = arguments[2:]
-    arguments = expand_response_files(arguments, split_gnu)
-    if "--help" in arguments:
-        print(HELP)
-        return None
-    if "-v" in arguments or "--version" in arguments:
-        print(BANNER)
-        if "--version" in arguments:
-            return None
-    command = LinkCommand(reporter)
+def read_mingw_flags(arguments: list[str], environment: Mapping[str, str]) -> LinkCommand:
+    """The arguments have been expanded."""
+    command = LinkCommand()
     for flag in DEFAULTS:
         command.apply(flag)
     flags = GnuFlags(command)
     flags.read([argument for argument in arguments if argument != "-v"])
-    if "-v" in arguments and not command.options.inputs:
-        return None
     flags.finish()
-    if "###" in flags.settings:
-        inputs = (("/wholearchive:" if file.whole_archive else "") + file.path for file in command.options.inputs)
-        folders = (f"/libpath:{folder}" for folder in command.options.library_paths)
-        print("ferrule-link", *map(quote_windows, (*command.options.command_line, *folders, *inputs)))
-        return None
-    return command.run()
-
-
-def main() -> None:
-    reporter = Reporter("ld.ferrule")
-    reporter.run_and_exit(lambda: run(sys.argv[1:], reporter))
+    command.read_environment(environment)
+    return command

@@ -162,7 +162,12 @@ class Relocator:
         elif operation == ADDRESS_32:
             value += self.image_base
             if value > MAX_U32 and not is_absolute and self.sections.role.get(section) < DWARF:
-                self.refuse(file, section, record, b"needs the address of {} in 32 bits; link with a /BASE below 4 GiB")
+                self.refuse(
+                    file,
+                    section,
+                    record,
+                    b"needs the address of {} in 32 bits; link with /LARGEADDRESSAWARE:NO or a /BASE below 4 GiB",
+                )
         out.put32(at, value & MAX_U32)
 
     @cython.cfunc
