@@ -4,50 +4,35 @@ import argparse
 import io
 import json
 import os
-import re
 import sys
 import threading
 import time
-from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any, NoReturn
 
+from ferrule import __version__
+from ferrule.api.store import Store
+from ferrule.cli.quantities import AGE_UNITS, parse_age, parse_size, quantity
 from ferrule.cli.report import Reporter
 from ferrule.core.errors import FerruleError
-from ferrule.store.capture import add_snapshot
-from ferrule.store.collect import collect
-from ferrule.store.restore import restore_snapshot
-from ferrule.store.snapshots import differences, read_snapshots, remove_snapshots
-from ferrule.store.statistics import statistics
-from ferrule.store.store import Store
-from ferrule.store.verify import verify
 
-SIZE_UNITS = {"": 1, "b": 1} | {
-    letter + suffix: base ** (power + 1)
-    for power, letter in enumerate("kmgt")
-    for suffix, base in (("", 1000), ("b", 1000), ("i", 1024), ("ib", 1024))
-}
-AGE_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
+DEFAULT_PORT = 8080
+LAST_PORT = 65535
+WRITING_COMMANDS = ("add", "remove", "gc", "push")
 DIFF_MARKS = {"added": "+", "removed": "-", "changed": "M", "mode": "P"}
 PATHS_SHOWN = 5
-
-
-def quantity(units: dict[str, int], example: str) -> Callable[[str], int]:
-    def parse(text: str) -> int:
-        found = re.fullmatch(r"(\d+(?:\.\d+)?) *([a-z]*)", text.strip().lower())
-        if not found or found[2] not in units:
-            raise argparse.ArgumentTypeError(f"{text!r} is not like {example}")
-        return int(float(found[1]) * units[found[2]])
-
-    return parse
 
 
 def make_parser() -> argparse.ArgumentParser:
     common = argparse.ArgumentParser(add_help=False, argument_default=argparse.SUPPRESS)
     common.add_argument("--dir", metavar="D", help="the store's folder; default: $FERRULE_STORE")
+    common.add_argument("--remote", metavar="s3://BUCKET/PREFIX", help="use the store in a bucket, with its index in D")
+    common.add_argument("--endpoint", metavar="URL", help="the S3 service; default: $AWS_ENDPOINT_URL, or Amazon's")
     common.add_argument("--json", action="store_true", help="print the result as JSON")
     common.add_argument("--threads", type=quantity({"": 1}, "4"), metavar="N", help="default: one for each processor")
     common.add_argument("--progress", action=argparse.BooleanOptionalAction, help="default: on a terminal")
     parser = argparse.ArgumentParser("ferrule store", description="Keep many builds in little space.", parents=[common])
+    parser.add_argument("--version", action="version", version=f"ferrule {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
     def command(name: str, summary: str, *operands: str) -> argparse.ArgumentParser:
@@ -67,9 +52,28 @@ def make_parser() -> argparse.ArgumentParser:
     command("verify", "check every byte, and rebuild the index")
     command("remove", "forget snapshots; gc frees their bytes").add_argument("names", nargs="+", metavar="NAME")
     gc = command("gc", "free what no snapshot needs")
-    gc.add_argument("--max-size", type=quantity(SIZE_UNITS, "10G or 512MiB"), help="remove the oldest until it fits")
-    gc.add_argument("--max-age", type=quantity(AGE_UNITS, "30d or 12h"), help="remove what was added longer ago")
+    gc.add_argument("--max-size", type=parse_size, help="remove the oldest until it fits")
+    gc.add_argument("--max-age", type=parse_age, help="remove what was added longer ago")
+    for name, summary in (("push", "copy snapshots to --remote"), ("pull", "copy snapshots from --remote")):
+        copying = command(name, summary)
+        copying.add_argument("names", nargs="*", default=[], metavar="NAME", help="default: all")
+        copying.add_argument("--replace", action="store_true", help="replace other snapshots of the same names")
+    add_serving_options(command("serve", "be a build cache for ccache, sccache and Bazel"))
     return parser
+
+
+def add_serving_options(serve: argparse.ArgumentParser) -> None:
+    add = serve.add_argument
+    add("--host", default="127.0.0.1", help="default: %(default)s; an address that others can reach needs a token")
+    add("--port", type=quantity({"": 1}, "8080", most=LAST_PORT), default=DEFAULT_PORT, help="default: %(default)s")
+    add("--token-file", metavar="FILE", help="tokens that read and write, one a line; also $FERRULE_STORE_TOKEN")
+    add("--read-token-file", metavar="FILE", help="tokens that only read; also $FERRULE_STORE_READ_TOKEN")
+    add("--read-only", action="store_true", help="write nothing, and follow what the writer does")
+    add("--max-entry-size", type=parse_size, metavar="SIZE", help="also once decompressed; default: 256MiB")
+    add("--max-size", type=parse_size, metavar="SIZE", help="evict the entries that have gone unused for longest")
+    add("--max-age", type=parse_age, metavar="AGE", help="evict the entries that have gone unused for so long")
+    add("--memory", type=parse_size, metavar="SIZE", help="for entries that are ready to send; default: 256MiB")
+    add("--lease", type=quantity(AGE_UNITS, "30s", least=1), metavar="AGE", help="on --remote; default: 30s")
 
 
 def readable(size: float) -> str:
@@ -92,16 +96,46 @@ class Command:
     def run(self) -> None:
         options = self.options
         try:
-            if options.command == "add":
-                os.stat(options.folder)  # a mistyped folder should not leave a new store behind
-            store = Store(options.dir, create=options.command == "add", threads=options.threads)
-            getattr(self, f"run_{options.command}")(store)
+            if options.command == "serve":
+                self.serve()
+            else:
+                self.run_on_store()
         except BrokenPipeError:
             raise
         except OSError as error:
             self.fail(FerruleError(f"{os.fsdecode(error.filename or options.dir)}: {error.strerror}"))
         except FerruleError as error:
             self.fail(error)
+
+    def serve(self) -> None:
+        from ferrule.cli.store_serve import run_server
+
+        def announce(url: str) -> None:
+            self.show({"url": url}, [f"serving {self.options.remote or self.options.dir} at {url}"])
+            sys.stdout.flush()
+
+        run_server(self.options, announce)
+
+    def run_on_store(self) -> None:
+        options, command = self.options, self.options.command
+        if command == "add":
+            os.stat(options.folder)  # a mistyped folder should not leave a new store behind
+        create = command == "add" or (bool(options.remote) and command != "push")
+        local = Store(options.dir, create=create, threads=options.threads)
+        remote = options.remote and local.remote(
+            options.remote, write=command in WRITING_COMMANDS, endpoint=options.endpoint
+        )
+        with remote or nullcontext(local) as store:
+            if command in ("push", "pull"):
+                self.copy(*((local, store) if command == "push" else (store, local)))
+            else:
+                getattr(self, f"run_{command}")(store)
+
+    def copy(self, source: Store, target: Store) -> None:
+        names = self.options.names or [snapshot.name for snapshot in source.snapshots(self.warnings)]
+        copied = [source.copy_to(target, name, replace=self.options.replace, progress=self.progress) for name in names]
+        lines = [f"{name}: {objects} new files, stored in {readable(stored)}" for name, objects, stored in copied]
+        self.show([each._asdict() for each in copied], lines)
 
     def fail(self, error: FerruleError) -> NoReturn:
         self.show({"errors": error.messages}, [])
@@ -125,8 +159,8 @@ class Command:
 
     def run_add(self, store: Store) -> None:
         options = self.options
-        snapshot, stored, skipped = add_snapshot(
-            store, options.name, options.folder, replace=options.replace, progress=self.progress
+        snapshot, stored, skipped = store.add(
+            options.name, options.folder, replace=options.replace, progress=self.progress
         )
         self.warnings += [f"skipped {path}, which is not a file, a folder or a link" for path in skipped]
         line = f"{snapshot.name}: {snapshot.files} files, {readable(snapshot.size)}, stored in {readable(stored)}"
@@ -134,14 +168,13 @@ class Command:
 
     def run_restore(self, store: Store) -> None:
         options = self.options
-        files = restore_snapshot(store, options.name, options.folder, options.paths, self.progress)
+        files = store.restore(options.name, options.folder, options.paths, progress=self.progress)
         size = sum(entry.size for entry in files)
         line = f"{options.name}: restored {len(files)} files, {readable(size)}"
         self.show({"name": options.name, "files": len(files), "size": size}, [line])
 
     def run_list(self, store: Store) -> None:
-        snapshots, damaged = read_snapshots(store)
-        self.warnings += map(str, damaged.values())
+        snapshots = store.snapshots(self.warnings)
         lines = [
             f"{time.strftime('%Y-%m-%d %H:%M:%S', time.localtime(added))} {files:>8} files {readable(size):>9}  {name}"
             for name, added, _, files, size in snapshots
@@ -149,7 +182,7 @@ class Command:
         self.show([snapshot._asdict() for snapshot in snapshots], lines)
 
     def run_stats(self, store: Store) -> None:
-        found = statistics(store, by_stream=self.options.streams)
+        found = store.statistics(by_stream=self.options.streams)
         kinds = "".join(f", {count} {kind}" for kind, count in found.objects.items())
         lines = [
             f"{found.snapshots} snapshots, {sum(found.objects.values())} objects{kinds}, {found.blocks} blocks",
@@ -164,12 +197,12 @@ class Command:
         self.show(found._asdict(), lines)
 
     def run_diff(self, store: Store) -> None:
-        found = differences(store, self.options.a, self.options.b)
+        found = store.diff(self.options.a, self.options.b)
         marked = sorted((path, mark) for change, mark in DIFF_MARKS.items() for path in found[change])
         self.show(found, [f"{mark} {path}" for path, mark in marked])
 
     def run_verify(self, store: Store) -> None:
-        verdict = verify(store, self.progress)
+        verdict = store.verify(progress=self.progress)
         lines = [] if verdict.problems else [f"{verdict.objects} objects are sound"]
         for name, paths in verdict.snapshots.items():
             more = f" and {len(paths) - PATHS_SHOWN} more" if len(paths) > PATHS_SHOWN else ""
@@ -179,13 +212,12 @@ class Command:
             raise FerruleError(*verdict.problems)
 
     def run_remove(self, store: Store) -> None:
-        with store.using():
-            remove_snapshots(store, self.options.names)
+        store.remove(*self.options.names)
         self.show({"removed": self.options.names}, [])
 
     def run_gc(self, store: Store) -> None:
         limit = self.options.max_size
-        done = collect(store, max_size=limit, max_age=self.options.max_age, progress=self.progress)
+        done = store.collect(max_size=limit, max_age=self.options.max_age, progress=self.progress)
         if limit is not None and done.size_after > limit:
             self.warnings.append(f"the store is still larger than {readable(limit)}: the newest snapshot is kept")
         lines = [f"removed {name}" for name in done.removed]
@@ -195,9 +227,13 @@ class Command:
 def main(arguments: list[str]) -> NoReturn:
     parser = make_parser()
     defaults = {"dir": os.environ.get("FERRULE_STORE"), "json": False, "threads": None, "progress": sys.stderr.isatty()}
-    options = parser.parse_args(arguments, argparse.Namespace(**defaults))
+    options = parser.parse_args(arguments, argparse.Namespace(**defaults, remote=None, endpoint=None))
     if not options.dir:
         parser.error("give the store's folder with --dir, or in FERRULE_STORE")
+    if not options.remote and (options.command in ("push", "pull") or options.endpoint):
+        parser.error("give the bucket with --remote s3://BUCKET/PREFIX")
+    if options.command == "serve" and options.read_only and (options.max_size, options.max_age) != (None, None):
+        parser.error("only the server that writes can evict, so --read-only takes no --max-size or --max-age")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="surrogateescape")
     reporter = Reporter("ferrule store")

@@ -3,7 +3,7 @@
 import json
 import mmap
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import BinaryIO
 
@@ -32,6 +32,7 @@ HEAD_SIZE = 64
 LONGEST_CHAIN = 12
 WORTHWHILE_DELTA = 0.7
 NO_NAME = 0
+Member = tuple[int, int, bytes]  # its start, end and name
 
 
 class Batch:
@@ -64,8 +65,10 @@ class Batch:
                 members = archive_members(view)
         return self.add_composite(file.read, size, members or slices(size), name), size
 
-    def add(self, data: bytes, name: bytes) -> bytes:
-        members = archive_members(memoryview(data)) if data.startswith(SIGNATURE) else []
+    def add(self, data: bytes, name: bytes, members: Sequence[Member] = ()) -> bytes:
+        """The members, which are found here if it is an archive, are stored by themselves."""
+        if not members and data.startswith(SIGNATURE):
+            members = archive_members(memoryview(data))
         if not members:
             return self.add_whole(data, name)
         at = 0
@@ -77,9 +80,7 @@ class Batch:
 
         return self.add_composite(read, len(data), members, name)
 
-    def add_composite(
-        self, read: Callable[[int], bytes], size: int, members: list[tuple[int, int, bytes]], name: bytes
-    ) -> bytes:
+    def add_composite(self, read: Callable[[int], bytes], size: int, members: Sequence[Member], name: bytes) -> bytes:
         digest = blake3()
 
         def take(count: int) -> bytes:
@@ -92,7 +93,8 @@ class Batch:
         glue, listed, at = [], [], 0
         for start, end, member_name in members:
             glue.append(take(start - at))
-            listed.append((start - at, self.add_whole(take(end - start), b"%s(%s)" % (name, member_name)).hex()))
+            id = self.add_member(take(end - start), name, member_name)
+            listed.append((start - at, id.hex()))
             at = end
         glue.append(take(size - at))
         if self.is_new(digest.digest()):
@@ -101,11 +103,17 @@ class Batch:
                 self.write(Draft(digest.digest(), COMPOSITE, size, name), streams, tools)
         return digest.digest()
 
-    def add_whole(self, data: bytes, name: bytes) -> bytes:
+    def add_member(self, data: bytes, owner: bytes, name: bytes) -> bytes:
+        """One without a name is a file in a cache's entry, and may be an archive in its turn."""
+        if not name:
+            return self.add(data, b"")
+        return self.add_whole(data, b"%s(%s)" % (owner, name) if owner else b"")
+
+    def add_whole(self, data: bytes, name: bytes, *, may_split: bool = True) -> bytes:
         id = blake3(data).digest()
         if self.is_new(id):
             with self.reader.tools() as tools:
-                kind = object_format(data) if len(data) <= LARGEST_SPLIT else None
+                kind = object_format(data) if may_split and len(data) <= LARGEST_SPLIT else None
                 depths = range(EVERYTHING, WITHOUT_DEBUG_INFO - 1, -1)
                 if not (kind and any(self.try_split(Draft(id, kind, len(data), name), data, n, tools) for n in depths)):
                     self.write(Draft(id, PLAIN, len(data), name), {"bytes": data}, tools)
@@ -254,19 +262,19 @@ def count_marked(marks: Column8, first: int, end: int) -> int:
     return bytes(marks.view()[first:end]).count(1)
 
 
-def slices(size: int) -> list[tuple[int, int, bytes]]:
+def slices(size: int) -> list[Member]:
     return [(at, min(at + SLICE_SIZE, size), b"%d" % at) for at in range(0, size, SLICE_SIZE)]
 
 
-def archive_members(data: memoryview) -> list[tuple[int, int, bytes]]:
-    """Return the start, end and name of each member that is worth storing by itself. A damaged archive has none."""
+def archive_members(data: memoryview) -> list[Member]:
+    """Return each member that is worth storing by itself. A damaged archive has none."""
     found = []
     try:
         for member in Archive(data).members():
             header = data[member.offset : member.offset + HEADER_SIZE]
             end = member.offset + HEADER_SIZE + int(bytes(header[SIZE_FIELD]))
             if len(member.data) >= SMALLEST_MEMBER:
-                found.append((end - len(member.data), end, member.name))
+                found.append((end - len(member.data), end, member.name or b"?"))
     except FormatError:
         return []
     return found

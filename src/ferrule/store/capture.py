@@ -3,7 +3,7 @@
 import os
 import stat
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple
 
@@ -59,19 +59,27 @@ def add_snapshot(
         entries[entry.path] = entry._replace(content=id.hex(), size=size, modified=after.st_mtime_ns)
         progress(entry.size, total)
 
-    stored = 0
     with store.using():
-        portions = list(batches(files))
-        for portion in portions:
-            with store.batch() as batch:
-                store.workers.for_each(portion, partial(add, batch))
-                if portion is portions[-1]:
-                    manifest = batch.add_whole(encode_manifest(list(entries.values())), MANIFEST_NAME)
-            if batch.pack.contents.objects:
-                stored += store.packs.size(batch.pack.number)
+        manifest, stored = add_in_batches(store, files, add, lambda: encode_manifest(list(entries.values())))
         snapshot = Snapshot(name, time.time(), manifest.hex(), len(files), sum(e.size for e in entries.values()))
         write_snapshot(store, snapshot, replace=replace)
     return Added(snapshot, stored, skipped)
+
+
+def add_in_batches(
+    store: Store, files: list[Entry], add: Callable[[Batch, Entry], None], make_manifest: Callable[[], bytes]
+) -> tuple[bytes, int]:
+    """Add the files and then their manifest. Return its id, and the bytes of the new packs."""
+    stored = 0
+    portions = list(batches(files))
+    for portion in portions:
+        with store.batch() as batch:
+            store.workers.for_each(portion, partial(add, batch))
+            if portion is portions[-1]:
+                manifest = batch.add_whole(make_manifest(), MANIFEST_NAME)
+        if batch.pack.contents.objects:
+            stored += store.packs.size(batch.pack.number)
+    return manifest, stored
 
 
 def batches(files: list[Entry]) -> Iterator[list[Entry]]:

@@ -4,6 +4,7 @@ It writes what is still needed of the packs that hold garbage into one new pack,
 So the moment that pack gets its name is the only one at which anything changes.
 """
 
+import itertools
 import time
 from collections import Counter, defaultdict
 from functools import partial
@@ -27,6 +28,8 @@ from ferrule.store.snapshots import (
 from ferrule.store.store import Store
 
 SMALL_PACK = 1 << 20  # such packs are merged
+EVICTED_TO = 0.85  # of a cache's size limit, so that it need not evict again at once
+ROW_SIZE = 200  # about what an object takes in the index and in a list of contents
 Root = Snapshot | Key
 Needs = dict[bytes, StoredObject]
 
@@ -44,12 +47,8 @@ def collect(
     """Remove what is too old, and then the oldest until the rest fits. The size limit spares the newest."""
     with store.using(alone=True):
         size_before = store.size()
-        store.refresh(anew=True)  # nothing is deleted on the word of a cache
-        store.remove_temporary_files()
-        delete_replaced(store)
         roots = read_roots(store)
-        too_old = sum(root.time < time.time() - max_age for root in roots) if max_age is not None else 0
-        kept = evict(store, roots, too_old, progress)
+        kept = evict(store, roots, count_older(roots, max_age), progress)
         while max_size is not None and store.size() > max_size and len(kept) > 1:
             kept = evict(store, kept, fewest_to_free(store, kept, store.size() - max_size), progress)
         removed = roots[: len(roots) - len(kept)]
@@ -57,8 +56,32 @@ def collect(
         return Collected(names, len(removed) - len(names), size_before, store.size())
 
 
+def evict_keys(store: Store, max_size: int | None, max_age: float | None) -> int:
+    """Remove the keys that have gone unused for longest, and return how many. Snapshots stay, whatever their size."""
+    with store.using(alone=True):
+        roots = sorted(read_roots(store), key=lambda root: isinstance(root, Snapshot))
+        keys = left = sum(isinstance(root, Key) for root in roots)
+        count = count_older(roots[:keys], max_age)
+        # Newer entries still need many of the blocks that old ones brought, so each further round asks for more.
+        for attempt in itertools.count():
+            if max_size is not None and store.size() > max_size:
+                excess = (store.size() - int(EVICTED_TO * max_size)) << attempt
+                count = max(count, min(fewest_to_free(store, roots, excess), left), min(left, 1))
+            if not count:
+                break
+            roots, left, count = evict(store, roots, count, no_progress), left - count, 0
+        return keys - left
+
+
+def count_older(roots: list[Root], max_age: float | None) -> int:
+    return 0 if max_age is None else sum(root.time < time.time() - max_age for root in roots)
+
+
 def read_roots(store: Store) -> list[Root]:
-    """Return the snapshots and keys, the oldest first."""
+    """Finish what an earlier collector left undone, and return the snapshots and keys, the oldest first."""
+    store.refresh(anew=True)  # nothing is deleted on the word of a cache
+    store.remove_temporary_files()
+    delete_replaced(store)
     snapshots, damaged = read_snapshots(store)
     for name, error in damaged.items():
         raise refusal(f"snapshot {name}", error)
@@ -104,7 +127,9 @@ def fewest_to_free(store: Store, roots: list[Root], excess: int) -> int:
     for root in reversed(roots):
         needs = needs_of(store, root, known)
         known |= needs
-        costs.append(sum(found.place.size + (found.end - found.first_new) * block_size for found in needs.values()))
+        costs.append(
+            sum(ROW_SIZE + found.place.size + (found.end - found.first_new) * block_size for found in needs.values())
+        )
     count, freed = 0, 0.0
     while freed < excess and count < len(roots) - 1:
         count += 1
@@ -114,13 +139,31 @@ def fewest_to_free(store: Store, roots: list[Root], excess: int) -> int:
 
 def evict(store: Store, roots: list[Root], count: int, progress: Progress) -> list[Root]:
     """Remove so many of the oldest roots, and all that the rest do not need. Return the rest."""
-    live: Needs = {}
-    for root in roots[count:]:
-        live |= needs_of(store, root, live)
-    compaction = Compaction(store, live, {root.key for root in roots[count:] if isinstance(root, Key)}, progress)
+    compaction = plan(store, roots[count:], progress)
+    if compaction.damage:
+        compaction = plan(store, undamaged(store, roots[count:], compaction.damage), progress)
     remove_snapshots(store, [root.name for root in roots[:count] if isinstance(root, Snapshot)])
     compaction.run()
     return roots[count:]
+
+
+def plan(store: Store, roots: list[Root], progress: Progress) -> "Compaction":
+    live: Needs = {}
+    for root in roots:
+        live |= needs_of(store, root, live)
+    return Compaction(store, live, {root.key for root in roots if isinstance(root, Key)}, progress)
+
+
+def undamaged(store: Store, roots: list[Root], damage: dict[bytes, DamageError]) -> list[Root]:
+    """A damaged key is dropped, or one flipped bit would stop a cache from evicting. A snapshot is not."""
+    sound = []
+    for root in roots:
+        damaged = damage.keys() & needs_of(store, root, {}).keys()
+        if not damaged:
+            sound.append(root)
+        elif isinstance(root, Snapshot):
+            raise refusal(f"snapshot {root.name}", damage[damaged.pop()])
+    return sound
 
 
 def delete_replaced(store: Store) -> None:
@@ -135,23 +178,34 @@ class Compaction:
         self.live = live
         self.progress = progress
         self.keys = [key for key in store.index.stored_keys() if key.key in keys and key.id in live]
+        self.damage: dict[bytes, DamageError] = {}
         self.marks: dict[int, Column8] = {}
         by_pool = defaultdict(list)
         for record in live.values():
             by_pool[record.pool].append(record)
         self.total = sum(record.size for record in live.values() if record.pool != NO_POOL)
-        for pool in by_pool.keys() - {NO_POOL}:
+        unsplit = by_pool.pop(NO_POOL, [])
+        store.workers.for_each(unsplit if keys else [], self.check)
+        for pool in by_pool:
             ends = [group.end for group in store.index.groups_of(pool)] + [record.end for record in by_pool[pool]]
             self.marks[pool] = Column8(Arena(), max(ends))
             store.workers.for_each(by_pool[pool], self.mark)
         self.groups = [group for pool in self.marks for group in store.index.groups_of(pool)]
+
+    def check(self, record: StoredObject) -> None:
+        try:
+            for link in self.store.reader.chain(record):
+                self.store.packs.read(link.place)
+        except DamageError as error:
+            self.damage[record.id] = error
 
     def mark(self, record: StoredObject) -> None:
         with self.store.reader.tools() as tools:
             try:
                 tools.workshop.list_blocks(self.store.reader.streams(record, tools))
             except DamageError as error:
-                raise refusal("a snapshot that `verify` will name", error) from error
+                self.damage[record.id] = error
+                return
             tools.workshop.sharer.mark(self.marks[record.pool])
         self.progress(record.size, self.total)
 

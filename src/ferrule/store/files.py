@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import BinaryIO
 
+import xxhash
+
 from ferrule.core.errors import FerruleError
 
 TEMPORARY_PREFIX = ".ferrule-"
@@ -13,6 +15,27 @@ TEMPORARY_PREFIX = ".ferrule-"
 
 class DamageError(FerruleError):
     """Something in the store is missing, or is not what was written."""
+
+
+def describe(error: Exception) -> str:
+    if isinstance(error, OSError) and error.strerror:
+        return f"{os.fsdecode(error.filename)}: {error.strerror}" if error.filename else error.strerror
+    return str(error) if isinstance(error, FerruleError) else repr(error)
+
+
+def checksum_of(data: bytes) -> int:
+    return xxhash.xxh3_64_intdigest(data) >> 1  # SQLite's integers are signed
+
+
+def with_checksum(line: bytes) -> bytes:
+    return b"%s\n%016x\n" % (line, checksum_of(line))
+
+
+def without_checksum(data: bytes, path: str) -> bytes:
+    line = data.partition(b"\n")[0]
+    if data != with_checksum(line):
+        raise DamageError(f"{path} fails its checksum")
+    return line
 
 
 def temporary_name() -> str:

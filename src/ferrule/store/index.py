@@ -44,6 +44,12 @@ class Index:
             make_tables(self.database)
         return self.database
 
+    def discard(self) -> None:
+        with self.lock, suppress(FileNotFoundError):
+            self.close()
+            self.states = {}
+            os.unlink(self.path)
+
     def move(self, path: str) -> None:
         with self.lock:
             self.close()
@@ -168,6 +174,9 @@ class Index:
 
     def find_key(self, key: str) -> Key | None:
         return next(iter(self.key_rows("WHERE key = ? AND id != ?", key, REMOVED)), None)
+
+    def key_count(self) -> int:
+        return int(self.rows("SELECT count(*) FROM keys WHERE id != ?", REMOVED)[0][0])
 
     def oldest_use(self) -> float | None:
         oldest: float | None = self.rows("SELECT min(time) FROM keys WHERE id != ?", REMOVED)[0][0]

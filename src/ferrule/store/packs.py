@@ -15,10 +15,9 @@ import threading
 from contextlib import AbstractContextManager
 from typing import BinaryIO, NamedTuple
 
-import xxhash
 import zstandard
 
-from ferrule.store.files import DamageError, durable_file, sync_folder
+from ferrule.store.files import DamageError, checksum_of, durable_file, sync_folder
 
 MAGIC = b"FRLPACK1"
 FOOTER = struct.Struct("<QQ")
@@ -70,10 +69,6 @@ class Contents(NamedTuple):
     keys: list[Key]
     replaces: list[int]  # packs that no longer count, whether or not they have been deleted
     tip: list[int]  # the pool that was last added to, and the number of its next block
-
-
-def checksum_of(data: bytes) -> int:
-    return xxhash.xxh3_64_intdigest(data) >> 1  # SQLite's integers are signed
 
 
 class Packs:

@@ -6,8 +6,7 @@ from typing import NamedTuple
 from urllib.parse import quote, unquote
 
 from ferrule.core.errors import FerruleError
-from ferrule.store.files import DamageError
-from ferrule.store.packs import checksum_of
+from ferrule.store.files import DamageError, with_checksum, without_checksum
 from ferrule.store.store import Store
 
 FILE = "file"
@@ -68,11 +67,10 @@ class NoSuchSnapshotError(FerruleError):
 
 def read_snapshot(store: Store, name: str) -> Snapshot:
     try:
-        line, _, checksum = store.snapshot_files.read(file_name_of(name)).partition(b"\n")
+        data = store.snapshot_files.read(file_name_of(name))
     except FileNotFoundError:
         raise NoSuchSnapshotError(store, name) from None
-    if checksum != b"%016x\n" % checksum_of(line):
-        raise DamageError(f"{store.snapshot_files.path(file_name_of(name))} fails its checksum")
+    line = without_checksum(data, store.snapshot_files.path(file_name_of(name)))
     return Snapshot(**json.loads(line))._replace(name=name)
 
 
@@ -99,7 +97,7 @@ def write_snapshot(store: Store, snapshot: Snapshot, *, replace: bool) -> None:
     with store.writing():
         if not replace:
             refuse_existing(store, snapshot.name)
-        store.snapshot_files.write(file_name_of(snapshot.name), b"%s\n%016x\n" % (line, checksum_of(line)))
+        store.snapshot_files.write(file_name_of(snapshot.name), with_checksum(line))
 
 
 def remove_snapshots(store: Store, names: list[str]) -> None:

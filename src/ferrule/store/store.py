@@ -101,6 +101,13 @@ class Store:
             if anew or not set(before) <= set(self.index.packs_that_are(SOUND)):
                 self.reader.forget_pools()  # the collector has emptied blocks
 
+    def catch_up(self) -> None:
+        """Learn what other processes have written."""
+        self.refresh()
+
+    def check_still_ours(self) -> None:
+        """Fail if another writer has taken the store for good, which cannot happen to a folder."""
+
     @contextmanager
     def using(self, *, alone: bool = False) -> Iterator[None]:
         """Nothing is collected during this block, so what has been added stays until something refers to it."""
@@ -168,7 +175,12 @@ class Store:
             return self.value_of(found) if found else None
 
     def value_of(self, key: Key) -> bytes:
-        return self.reader.read_whole(key.id)
+        data = self.reader.read_whole(key.id)
+        if not key.envelope:
+            return data
+        from ferrule.store.envelopes.entries import close_entry
+
+        return close_entry(key.envelope, data)
 
     def sizes(self) -> dict[str, int]:
         """Return the size of each file, by its path in the store."""

@@ -1,0 +1,1 @@
+"""A store whose packs are in a bucket of an S3-compatible service."""
