@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.commands import run, write
-from tests.support.macho import SYSTEM, build, link, link_like_lld, stub
+from tests.support.macho import SYSTEM, build, link, link_like_lld
 from tests.support.macho_images import dump, has_valid_signature, sections, symbols, unwind_rows
 from tests.support.macho_machine import execute
 
@@ -177,38 +177,25 @@ def test_a_link_imports_no_slow_module():
     assert {"re", "typing", "yaml", "json", "threading"}.isdisjoint(run(sys.executable, "-c", script).out.split())
 
 
-OBJC_RUNTIME = stub("/usr/lib/libobjc.dylib", "_objc_msgSend", "__objc_empty_cache", "'_OBJC_CLASS_$_Far'")
+def test_short_bind_opcodes_bind_the_same():
+    source = ".data\n" + ".quad _report, 0\n" * 5 + ".quad _report + 1\n.space 4096\n.quad _report, _report, 0, _report"
+    sizes = []
+    for level in ("-O1", "-O2"):
+        link_like_lld("-dylib", build("a.s", source), "-no_fixup_chains", level)
+        sizes += re.findall(r" bind_size (\d+)", dump("out", "--private-headers"))
+    assert int(sizes[1]) < int(sizes[0])
 
 
-@pytest.mark.parametrize("form", ["-objc_stubs_fast", "-objc_stubs_small"])
-def test_message_stubs_load_their_selectors(form):
-    source = "@interface A\n- (int)size;\n@end\nint main(void) { return [(A *)1 size]; }"
-    main = build("main.m", source, "-S")
-    assembly = Path(main).read_text().replace("_objc_msgSend\n", '"_objc_msgSend$size"\n')
-    send = build("send.c", "int objc_msgSend(void *self, const char *selector) { return selector[2]; }")
-    link(build("main.s", assembly), build("more.s", 'b "_objc_msgSend$other"'), send, form)
-    assert execute("out") == [ord("z")] and sections("out")["__DATA,__objc_selrefs"][1] == 16
+def test_merging_adds_sections_and_strips_local_names():
+    source = "static volatile int secret = 7; int main(void) { return secret; }"
+    flags = "-x", "-sectcreate", "__DATA", "__note", write("note", "hello"), "-sectalign", "__DATA", "__note", "0x40"
+    link("-r", build("main.c", source, "-g"), *flags, output="merged.o")
+    assert b"secret" not in Path("merged.o").read_bytes()
+    link("merged.o", "-dead_strip")
+    address, _, data = sections("out")["__DATA,__note"]
+    assert execute("out") == [7] and (address % 0x40, data) == (0, b"hello")
 
 
-def test_categories_are_merged():
-    source = """
-    __attribute__((objc_root_class)) @interface Near @end
-    __attribute__((objc_root_class)) @interface Far @end
-    @implementation Near - (void)base {} @end
-    @implementation Near (One) - (void)one {} + (void)classy {} @end
-    @implementation Far (Two) - (void)same {} @end
-    @implementation Far (Three) - (void)same {} @end
-    """
-    arguments = "-dylib", build("a.m", source), write("libobjc.tbd", OBJC_RUNTIME), "-no_fixup_chains"
-    link(*arguments)
-    assert sections("out")["__DATA_CONST,__objc_catlist"][1] == 24
-    link(*arguments, "-objc_category_merging")
-    assert sections("out")["__DATA_CONST,__objc_catlist"][1] == 8
-    methods = re.findall(r"imp .*?([-+]\[.*\])", dump("out", "--objc-meta-data"))
-    assert methods == [
-        "-[Near(One) one]",
-        "-[Near base]",
-        "+[Near(One) classy]",
-        "-[Far(Three) same]",
-        "-[Far(Two) same]",
-    ]
+def test_a_dash_is_standard_output():
+    assert "_main" in link(build("main.c", MAIN), "-map", "-").out and not Path("-").exists()
+    assert "load inputs" in link("main.o", "--time-trace=-").out

@@ -139,3 +139,39 @@ def test_a_reproduction_links_the_same():
     run("tar", "xf", "copy.tar")
     run("ld64.ferrule", "@response.txt", cwd="copy")
     assert Path("copy/out").read_bytes() == Path("out").read_bytes()
+
+
+def test_reexports_are_found_through_the_links_rpath_and_may_form_a_cycle():
+    def reexporting(own, other, *names):
+        more = f"reexported-libraries:\n  - targets: {STUB_TARGETS}\n    libraries: [ '@rpath/lib{other}.dylib' ]"
+        return write(f"deep/lib{own}.tbd", stub(f"@rpath/lib{own}.dylib", *names, more=more))
+
+    first, _ = reexporting("a", "b"), reexporting("b", "a", "_f")
+    link(build("main.c", CALLER), first, "-rpath", "deep")
+    assert "_f (from liba)" in run("llvm-nm", "-m", "out").out
+
+
+def test_what_a_weak_library_brings_in_is_weak_and_a_closed_one_stays_behind_it():
+    more = f"reexported-libraries:\n  - targets: {STUB_TARGETS}\n    libraries: [ /usr/lib/libopen.dylib, /usr/lib/libclosed.dylib ]"
+    closed = f"allowable-clients:\n  - targets: {STUB_TARGETS}\n    clients: [ top ]"
+    text = (
+        stub("/top.dylib", more=more)
+        + stub("/usr/lib/libopen.dylib", "_f")
+        + stub("/usr/lib/libclosed.dylib", "_g", more=closed)
+    )
+    link(build("main.c", "int f(), g(); int main() { return f() + g(); }"), "-weak_library", write("top.tbd", text))
+    assert "weak external _f (from libopen)" in (names := run("llvm-nm", "-m", "out").out) and "_g (from top)" in names
+
+
+def test_the_search_can_be_traced_and_a_framework_of_one_object_named_twice():
+    write("Kit.framework/Kit", Path(returning("f", 3)).read_bytes())
+    out = link(build("main.c", CALLER), "-F.", *["-framework", "Kit"] * 2, "--print-dylib-search").out
+    assert out.startswith("searched ./Kit.framework/Kit.tbd, not found\nsearched ./Kit.framework/Kit, found\n")
+    assert execute("out") == [3]
+
+
+def test_exact_subtypes_can_be_demanded():
+    arguments = build("main.c", "int main(void) { return 0; }", arch="x86_64"), write("a.tbd", stub("/a"))
+    command = "ld64.ferrule", "-arch", "x86_64h", "-macos_version_min", "13.0", *arguments
+    run(*command)
+    assert "has nothing for x86_64h" in run(*command, env={"LD_DYLIB_CPU_SUBTYPES_MUST_MATCH": "1"}, status=1).err

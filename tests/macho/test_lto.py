@@ -259,3 +259,9 @@ def test_errors_name_the_bitcode_and_change_no_file(kind):
     assert "is for ios" in error(c("ios", "int main() {}", kind, "--target=arm64-apple-ios15"))
     assert "cut.o: " in error(write("cut.o", Path(main).read_bytes()[:900]))
     assert "unsupported flag" in error(main, "--thinlto-index-only") and not Path("out").exists()
+
+
+def test_the_ir_linkers_output_needs_no_symbol_table():
+    run("ferrule-ir-link", c("main", CALLER, FULL), c("f", "int f(void) { return 8; }", FULL), "-o", "all.bc")
+    link("all.bc")
+    assert execute("out") == [8]

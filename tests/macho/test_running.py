@@ -1,13 +1,10 @@
 """Linked programs do what their source says, and are what other linkers make of them."""
 
-import re
-from pathlib import Path
-
 import pytest
 
-from tests.support.commands import ROOT, run, write
-from tests.support.macho import TARGETS, apples_linker, build, conda_environment, link, link_like_lld, zigs_system_stub
-from tests.support.macho_images import differences, dump, has_valid_signature, sections, symbols
+from tests.support.commands import ROOT, run
+from tests.support.macho import TARGETS, apples_linker, build, link, link_like_lld
+from tests.support.macho_images import dump, symbols
 from tests.support.macho_machine import execute
 
 LIBRARY = """
@@ -105,7 +102,10 @@ def test_merged_objects_behave_the_same(arch):
 )
 def test_a_branch_island(arch, mode, gap, returns):
     near = build(
-        "near.c", "int far(void); int main(void) { return far() + 1; }", "-marm" if mode == ".arm" else "-O0", arch=arch
+        "near.c",
+        "int far(void); void report(int); int main(void) { report(5); return far() + 1; }",
+        "-marm" if mode == ".arm" else "-O0",
+        arch=arch,
     )
     padding = build("padding.s", f"_padding: .space {1 << 20}", arch=arch).replace(".o", "")
     run("llvm-objcopy", "--localize-symbol=_padding", f"{padding}.o")
@@ -116,7 +116,7 @@ def test_a_branch_island(arch, mode, gap, returns):
     )
     link(near, *[f"{padding}.o"] * (gap >> 20), far, arch=arch)
     assert symbols("out")["_far"] - symbols("out")["_main"] > gap
-    assert execute("out", arch=arch) == [6, 7]
+    assert execute("out", arch=arch) == [5, 6, 7]
 
 
 def test_a_weak_import_may_be_missing():
@@ -137,23 +137,6 @@ def test_dtrace_probes_do_nothing(arch):
     """
     link(build("main.c", source, arch=arch), arch=arch)
     assert execute("out", arch=arch) == [5]
-
-
-def test_a_rust_program_matches_lld():
-    rust = conda_environment("rust-apple", "rust=1.96", "rust-std-aarch64-apple-darwin=1.96")
-    stub = zigs_system_stub().read_text()
-    write("main.rs", 'fn main() { std::thread::spawn(|| println!("{:?}", std::env::args())).join().unwrap(); }')
-    for linker, output, text in (
-        ("ld64.ferrule", "out", stub),
-        ("ld64.lld", "peer", re.sub(r",\s*arm64e\.x1-\w+", "", stub)),
-    ):
-        for name in ("System", "c", "m"):
-            write(f"MacOSX.sdk/usr/lib/lib{name}.tbd", text)
-        flags = f"-Clinker={linker}", "-Clinker-flavor=ld64.lld", "--target=aarch64-apple-darwin"
-        run(rust / "bin/rustc", *flags, "main.rs", "-o", "main", env={"SDKROOT": str(Path("MacOSX.sdk").resolve())})
-        Path("main").rename(output)
-    assert differences("out", "peer") == []
-    assert has_valid_signature("out") and "__TEXT,__eh_frame" in sections("out")
 
 
 def test_the_demo():

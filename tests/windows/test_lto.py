@@ -209,3 +209,25 @@ def test_fat_objects_and_saved_objects():
 def test_lazy_objects_alone_tell_the_machine(kind):
     link("/entry:main", "/start-lib", c("main", "int main(void) { return 0; }", kind, target=X86), "/map")
     assert "_main" in map_symbols()
+
+
+@pytest.mark.parametrize(("first", "second"), [(FULL, FULL), (THIN, THIN), (NATIVE, THIN), (THIN, NATIVE)])
+def test_the_largest_copy_of_a_comdat_wins(first, second):
+    table = '$table = comdat largest\n@table = weak_odr constant [%d x i8] c"%s", comdat\n'
+    main = "define i32 @main() {\n%v = load volatile i8, ptr @table\n%r = zext i8 %v to i32\nret i32 %r\n}"
+    small = compile_source("small.ll", table % (1, r"\01") + main, "-Wno-override-module", first)
+    assert_exits_with(2, small, compile_source("large.ll", table % (2, r"\02\02"), "-Wno-override-module", second))
+
+
+def test_an_inline_function_that_native_code_has_first_is_still_inlined():
+    source = "inline int shared() { return 42; } int NAME() { return shared(); }"
+    native = compile_source("native.cpp", source, "-DNAME=other", "-O0", "-ffunction-sections")
+    main = compile_source("main.cpp", source, "-DNAME=main", "-O2", FULL, "-Xclang", "-disable-llvm-passes")
+    link(native, main, *BARE, "/opt:ref")
+    assert Image("out.exe").sections[".text"].rstrip(b"\xcc") == b"\xb8\x2a\0\0\0\xc3"
+
+
+def test_the_code_generator_has_a_level_of_its_own():
+    main = c("main", "int main(void) { return 3; }", THIN)
+    assert "Greedy Register" in link(main, *BARE, "/opt:lldlto=0", "/mllvm:-debug-pass=Structure").err
+    assert "Fast Register" in link(main, *BARE, "/opt:lldltocgo=0", "/mllvm:-debug-pass=Structure").err

@@ -65,6 +65,8 @@ def read_flags(arguments: list[str], environment: Mapping[str, str]) -> Options:
     """The arguments have been expanded."""
     options = Options()
     options.records_times = environment.get("ZERO_AR_DATE") == "0"
+    options.traces_search = "RC_TRACE_DYLIB_SEARCHING" in environment
+    options.needs_exact_subtype = "LD_DYLIB_CPU_SUBTYPES_MUST_MATCH" in environment
     FlagReader(options).read([each for each in arguments if each != "-v"])
     return options
 

@@ -9,6 +9,15 @@ from cython.cimports.libc.stdint import int64_t
 from ferrule.core.buffer import Buffer
 from ferrule.core.numbers import MAX_U8, MAX_U16, MAX_U32, fits, sign_extend
 from ferrule.core.span import u8, u32
+from ferrule.passes.arm64_fields import (
+    ADDRESS_BITS,
+    PAGE_SHIFT,
+    UNCONDITIONAL_BRANCH_BITS,
+    access_scale,
+    with_address,
+    with_branch,
+    with_low_12,
+)
 
 FIELD_DATA = 0
 FIELD_RELATIVE = 1  # a datum that counts from its own address
@@ -28,14 +37,6 @@ OUT_OF_RANGE = 1
 MISALIGNED = 2
 WRONG_INSTRUCTION = 3
 
-A64_PAGE_BITS = 12
-A64_PAGE_MASK = 0xFFF
-A64_BRANCH_MASK = 0x03FF_FFFF
-A64_ADR_MASK = 0x60FF_FFE0
-A64_IMM12_MASK = 0x003F_FC00
-A64_LOAD_STORE_MASK = 0x3B00_0000
-A64_LOAD_STORE = 0x3900_0000
-A64_VECTOR_128 = 0x0480_0000
 A64_LDR_WORD_MASK = 0xBFC0_0000
 A64_LDR_WORD = 0xB940_0000
 A64_ADD = 0x9100_0000
@@ -62,7 +63,7 @@ THUMB_IMM16_MASK = 0x70FF_040F
 def patch(out: Buffer, at: int64_t, field: int64_t, size: int64_t, target: int64_t, place: int64_t) -> int64_t:
     """Make the field at `at`, whose address is `place`, refer to `target`. Return PATCHED, or what prevents that."""
     if field == FIELD_A64_BRANCH:
-        replace_bits(out, at, A64_BRANCH_MASK, (target - place) >> 2)
+        out.put32(at, with_branch(u32(out.span(), at), target - place, UNCONDITIONAL_BRANCH_BITS))
         return OUT_OF_RANGE if not fits(target - place, 28) else MISALIGNED if (target - place) & 3 else PATCHED
     return patch_other(out, at, field, size, target, place)
 
@@ -71,12 +72,12 @@ def patch(out: Buffer, at: int64_t, field: int64_t, size: int64_t, target: int64
 @cython.nogil
 def patch_other(out: Buffer, at: int64_t, field: int64_t, size: int64_t, target: int64_t, place: int64_t) -> int64_t:
     if field == FIELD_A64_PAGE:
-        pages = (target >> A64_PAGE_BITS) - (place >> A64_PAGE_BITS)
-        replace_bits(out, at, A64_ADR_MASK, adr_bits(pages))
-        return PATCHED if fits(pages, 21) else OUT_OF_RANGE
+        pages = (target >> PAGE_SHIFT) - (place >> PAGE_SHIFT)
+        out.put32(at, with_address(u32(out.span(), at), pages))
+        return PATCHED if fits(pages, ADDRESS_BITS) else OUT_OF_RANGE
     if field == FIELD_A64_PAGE_OFFSET:
         scale = access_scale(u32(out.span(), at))
-        replace_bits(out, at, A64_IMM12_MASK, (target & A64_PAGE_MASK) >> scale << 10)
+        out.put32(at, with_low_12(u32(out.span(), at), target, scale))
         return MISALIGNED if target & ((1 << scale) - 1) else PATCHED
     if field == FIELD_ARM_BRANCH:
         return patch_arm_branch(out, at, target, place)
@@ -101,25 +102,6 @@ def patch_other(out: Buffer, at: int64_t, field: int64_t, size: int64_t, target:
 @cython.nogil
 def replace_bits(out: Buffer, at: int64_t, mask: int64_t, bits: int64_t) -> None:
     out.put32(at, u32(out.span(), at) & ~mask | bits & mask)
-
-
-@cython.cfunc
-@cython.inline
-@cython.nogil
-@cython.exceptval(check=False)
-def adr_bits(offset: int64_t) -> int64_t:
-    return (offset & 3) << 29 | (offset >> 2 & 0x7FFFF) << 5
-
-
-@cython.cfunc
-@cython.inline
-@cython.nogil
-@cython.exceptval(check=False)
-def access_scale(instruction: int64_t) -> int64_t:
-    """Return log2 of the unit of an instruction's 12-bit offset."""
-    if instruction & A64_LOAD_STORE_MASK != A64_LOAD_STORE:
-        return 0
-    return 4 if instruction >> 30 == 0 and instruction & A64_VECTOR_128 == A64_VECTOR_128 else instruction >> 30
 
 
 @cython.cfunc

@@ -47,6 +47,7 @@ class Interface:
         self.is_extension_safe = True
         self.is_dead_strippable = False
         self.has_architecture = True
+        self.has_subtype = True  # and not just a relative of it
 
     def directives(self) -> list[str]:
         """Return the exports that are instructions to the linker, less their prefix."""

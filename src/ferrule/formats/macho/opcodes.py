@@ -39,6 +39,9 @@ BIND_OPCODE_SET_ADDEND_SLEB = 0x60
 BIND_OPCODE_SET_SEGMENT_AND_OFFSET_ULEB = 0x70
 BIND_OPCODE_ADD_ADDR_ULEB = 0x80
 BIND_OPCODE_DO_BIND = 0x90
+BIND_OPCODE_DO_BIND_ADD_ADDR_ULEB = 0xA0
+BIND_OPCODE_DO_BIND_ADD_ADDR_IMM_SCALED = 0xB0
+BIND_OPCODE_DO_BIND_ULEB_TIMES_SKIPPING_ULEB = 0xC0
 BIND_SYMBOL_FLAGS_WEAK_IMPORT = 0x1
 BIND_SYMBOL_FLAGS_NON_WEAK_DEFINITION = 0x8
 
@@ -108,6 +111,11 @@ class BindWriter:
     segment: int64_t
     offset: int64_t
     addend: int64_t
+    shortens: cython.bint  # use the opcodes that bind and skip in one
+    # What is not yet written: so many binds that each have a gap after them, and then perhaps a plain one.
+    run: int64_t
+    gap: int64_t
+    owes_bind: cython.bint
 
     def __init__(self, arena: Arena, word_size: int64_t) -> None:
         self.out = Buffer(arena)
@@ -117,7 +125,43 @@ class BindWriter:
 
     @cython.cfunc
     @cython.nogil
+    def flush_run(self) -> None:
+        words = self.gap // self.word_size
+        if self.run > 1:
+            self.out.append8(BIND_OPCODE_DO_BIND_ULEB_TIMES_SKIPPING_ULEB)
+            append_uleb(self.out, self.run)
+            append_uleb(self.out, self.gap)
+        elif self.run and self.gap == words * self.word_size and 0 <= words < IMMEDIATE_MASK:
+            self.out.append8(BIND_OPCODE_DO_BIND_ADD_ADDR_IMM_SCALED | words)
+        elif self.run:
+            self.out.append8(BIND_OPCODE_DO_BIND_ADD_ADDR_ULEB)
+            append_uleb(self.out, self.gap)
+        self.run = 0
+
+    @cython.cfunc
+    @cython.nogil
+    def flush(self) -> None:
+        self.flush_run()
+        if self.owes_bind:
+            self.out.append8(BIND_OPCODE_DO_BIND)
+        self.owes_bind = False
+
+    @cython.cfunc
+    @cython.nogil
+    def skip(self, gap: int64_t) -> None:
+        if self.shortens and self.owes_bind:
+            if gap != self.gap:
+                self.flush_run()
+            self.run, self.gap, self.owes_bind = self.run + 1, gap, False
+        else:
+            self.flush()
+            self.out.append8(BIND_OPCODE_ADD_ADDR_ULEB)
+            append_uleb(self.out, gap)
+
+    @cython.cfunc
+    @cython.nogil
     def set_name(self, name: Span, flags: int64_t) -> None:
+        self.flush()
         self.out.append8(BIND_OPCODE_SET_SYMBOL_TRAILING_FLAGS_IMM | flags)
         self.out.append_c_string(name)
 
@@ -151,14 +195,16 @@ class BindWriter:
     @cython.nogil
     def bind(self, segment: int64_t, offset: int64_t, addend: int64_t) -> None:
         if segment != self.segment:
+            self.flush()
             self.set_place(segment, offset)
         elif offset != self.offset:
-            self.out.append8(BIND_OPCODE_ADD_ADDR_ULEB)
-            append_uleb(self.out, offset - self.offset)
+            self.skip(offset - self.offset)
+        if addend != self.addend or self.owes_bind:
+            self.flush()
         if addend != self.addend:
             self.out.append8(BIND_OPCODE_SET_ADDEND_SLEB)
             append_sleb(self.out, addend)
-        self.out.append8(BIND_OPCODE_DO_BIND)
+        self.owes_bind = True
         self.segment, self.offset, self.addend = segment, offset + self.word_size, addend
 
     @cython.cfunc

@@ -73,12 +73,12 @@ def packed_version(major: int, minor: int = 0, patch: int = 0) -> int:
     return major << 16 | minor << 8 | patch
 
 
-def parse_version(text: str) -> int:
+def parse_version(text: str, what: str = "version") -> int:
     parts = text.split(".")
     if len(parts) > len(VERSION_LIMITS) or not all(
         piece.isdecimal() and int(piece) <= limit for piece, limit in zip(parts, VERSION_LIMITS, strict=False)
     ):
-        raise ValueError(f"malformed version: {text}")
+        raise ValueError(f"malformed {what}: {text}")
     return packed_version(*map(int, parts))
 
 

@@ -95,6 +95,7 @@ def read_document(document: Document, architecture: str, platform: int) -> Inter
     family = next((names for names in RELATIVES if architecture in names), {architecture})
     usable = sorted(target for target in targets_of(document, document) if target[0] in family)
     dylib.has_architecture = bool(usable)
+    dylib.has_subtype = any(target[0] == architecture for target in usable)
     dylib.platforms = {known: 0 for _, known in usable}
     best = max(usable, key=lambda target: (target[1] == platform, target[0] == architecture), default=None)
 

@@ -39,6 +39,7 @@ EXTRA = struct.Struct("<II8x8s")
 OLDEST_VERSION = 3
 SELECT_LARGEST = 2
 SELECT_NO_DUPLICATES = 3
+SELECT_SAME_SIZE = 4
 CHUNK_GOES_ON = 1 << CHUNK_BITS - 1
 
 FB_HIDDEN = 1 << 0
@@ -57,7 +58,7 @@ FB_FORMAT_SPECIFIC = 1 << 11
 class BitcodeSymbol:
     # Few symbols differ from these.
     comdat = b""  # only one of which several copies may meet
-    is_largest = False  # of which the largest copy wins
+    selection = 0  # how to choose among those
     common_size = common_alignment = 0
 
     def __init__(self, name: bytes, ir_name: bytes, flags: int, module: int) -> None:
@@ -75,30 +76,38 @@ class BitcodeSymbol:
 class BitcodeFile:
     """`symbols` has only the global ones."""
 
-    def __init__(self, source: Source) -> None:
-        self.source = source
-        arena = Arena()
+    def __init__(self, source: Source, library: str | None = None) -> None:
         with Reading(source):
-            self.cursor = Cursor(arena)  # the modules last as long as this
-            self.modules = modules = find_modules(source, self.cursor, Records(arena))
-            self.is_split = len(modules) > 1  # for control flow integrity or devirtualisation
-            has_summary, self.hash_chunks = survey(modules[0])
-            self.is_thin = has_summary and not self.is_split
-            self.table, self.strings = read_tables(modules[-1])
-            if int.from_bytes(self.table[:4], "little") < OLDEST_VERSION:
+            is_usable = self.open(source)
+            if not is_usable and not self.is_split:
+                from ferrule.ir.lto.generate import with_symbol_table
+
+                is_usable = self.open(with_symbol_table(source, library))
+            if not is_usable:
                 raise FerruleError(
-                    "the bitcode has no symbol table; it needs a target, a data layout and LLVM 13 or later"
+                    "the bitcode has no symbol table; for one to be made it needs a target and a data layout"
                 )
             try:
-                self.read_table(len(modules))
+                self.read_table(len(self.modules))
             except (struct.error, StopIteration, ValueError, IndexError) as error:
                 raise FerruleError("the bitcode's symbol table is damaged") from error
+
+    def open(self, source: Source) -> bool:
+        """Tell whether it has a symbol table."""
+        self.source, arena = source, Arena()
+        self.cursor = Cursor(arena)  # the modules last as long as this
+        self.modules = find_modules(source, self.cursor, Records(arena))
+        self.is_split = len(self.modules) > 1  # for control flow integrity or devirtualisation
+        has_summary, self.hash_chunks = survey(self.modules[0])
+        self.is_thin = has_summary and not self.is_split
+        self.table, self.strings = read_tables(self.modules[-1])
+        return int.from_bytes(self.table[:4], "little") >= OLDEST_VERSION
 
     def read_table(self, module_count: int) -> None:
         _, producer, modules, comdats, symbols, extras, triple, _, flags, _ = HEADER.unpack_from(self.table)
         self.producer, self.triple, self.coff_flags = map(self.string, (producer, triple, flags))
         groups = [
-            (b"" if selection == SELECT_NO_DUPLICATES else self.string(name), selection == SELECT_LARGEST)
+            (b"" if selection == SELECT_NO_DUPLICATES else self.string(name), selection)
             for name, selection in COMDAT.iter_unpack(self.rows(comdats, COMDAT))
         ]
         rows = list(SYMBOL.iter_unpack(self.rows(symbols, SYMBOL)))
@@ -114,7 +123,7 @@ class BitcodeFile:
                 if bits & FB_GLOBAL and not bits & FB_FORMAT_SPECIFIC:
                     symbol = BitcodeSymbol(self.string(name), self.string(ir_name), bits, module)
                     if comdat >= 0:
-                        symbol.comdat, symbol.is_largest = groups[comdat]
+                        symbol.comdat, symbol.selection = groups[comdat]
                     if bits & FB_HAS_UNCOMMON:
                         symbol.common_size, symbol.common_alignment = size, alignment
                     self.symbols.append(symbol)
@@ -155,9 +164,9 @@ class BitcodeFile:
         with Reading(self.source):
             return [words for module in self.read_modules() for words in linker_options(module)]
 
-    def largest_comdat_sizes(self) -> dict[bytes, int]:
+    def comdat_sizes(self) -> dict[bytes, int]:
         """By name in the IR."""
-        from ferrule.ir.lto.details import largest_comdat_sizes
+        from ferrule.ir.lto.details import comdat_sizes
 
         with Reading(self.source):
-            return {name: size for module in self.read_modules() for name, size in largest_comdat_sizes(module).items()}
+            return {name: size for module in self.read_modules() for name, size in comdat_sizes(module).items()}

@@ -67,7 +67,9 @@ class Generator:
         self.job = marshal.load(sys.stdin.buffer)
         self.modules = [marshal.load(sys.stdin.buffer) for _ in self.job["names"]]
         self.set_flags("lto_set_debug_options", self.job["flags"])
-        if self.modules[0]:
+        if self.job.get("only_rewrites"):
+            self.rewrite()
+        elif self.modules[0]:
             self.compile_full()
         if len(self.modules) > 1:
             self.compile_thin()
@@ -87,17 +89,27 @@ class Generator:
         called = {start + name for name in runtime if name for start in (b"", b"_")}
         return [*self.job["preserved"], *sorted(called.intersection(self.job["hidden"]))]
 
-    def compile_full(self) -> None:
+    def rewrite(self) -> None:
+        """LLVM adds a symbol table as it writes a module."""
+        generator = self.full_generator()
+        self.call("lto_codegen_set_should_internalize", generator, False)
+        self.attempt("lto_codegen_write_merged_modules", generator, self.path("0.o"))
+
+    def full_generator(self) -> c_void_p:
         generator, bitcode = self.create("lto_codegen_create_in_local_context"), self.modules[0]
         module = self.create(
             "lto_module_create_in_codegen_context", bitcode, c_size_t(len(bitcode)), self.job["names"][0], generator
         )
         self.call("lto_codegen_set_module", generator, module)
         self.configure("lto", generator)
+        return generator
+
+    def compile_full(self) -> None:
+        generator = self.full_generator()
         for name in self.preserved_names():
             self.call("lto_codegen_add_must_preserve_symbol", generator, name)
         if self.job["keeps_stages"]:
-            write(self.path("0.0.preopt.bc"), bitcode)
+            write(self.path("0.0.preopt.bc"), self.modules[0])
             self.attempt("lto_codegen_write_merged_modules", generator, self.path("0.2.internalize.bc"))
         self.attempt("lto_codegen_optimize", generator)
         if self.job["keeps_stages"]:

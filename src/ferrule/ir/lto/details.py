@@ -7,6 +7,7 @@ import cython
 from ferrule.core.span import to_bytes
 from ferrule.formats.bitcode.constants import (
     COMDAT_LARGEST,
+    COMDAT_SAME_SIZE,
     METADATA_NAME,
     MODULE_CODE_DATALAYOUT,
     MODULE_CODE_GLOBALVAR,
@@ -29,15 +30,15 @@ def linker_options(module: Module) -> list[list[bytes]]:
     return options
 
 
-def largest_comdat_sizes(module: Module) -> dict[bytes, int]:
-    """For each name that is in a comdat of which the largest copy wins, return the bytes of its variable."""
+def comdat_sizes(module: Module) -> dict[bytes, int]:
+    """For each name that is in a comdat whose copies are compared by size, return the bytes of its variable."""
     layout = DataLayout(b"".join(module.all_texts(MODULE_CODE_DATALAYOUT)), module.types)
     sizes = {}
     for row in range(module.global_count):
         target = module.aliased_object(row)
         is_variable: cython.bint = target != NO_GLOBAL and module.globals.get(target, KIND) == MODULE_CODE_GLOBALVAR
         comdat = module.globals.get(target, COMDAT) if is_variable else 0
-        if comdat and module.comdats.get(comdat - 1, COMDAT_KIND) == COMDAT_LARGEST:
+        if comdat and module.comdats.get(comdat - 1, COMDAT_KIND) in (COMDAT_LARGEST, COMDAT_SAME_SIZE):
             name = to_bytes(module.name_at(module.globals.get(row, NAME), module.globals.get(row, NAME_SIZE)))
             sizes[name] = layout.size_of(module.globals.get(target, VALUE_TYPE)) // 8
     return sizes

@@ -18,7 +18,7 @@ from ferrule.ir.lto.process import UNUSABLE_LIBRARY, Child
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterator
+    from collections.abc import Callable, Iterator
 
 # Stripping, folding and ordering work on sections, and safe folding needs to know whose address matters.
 SECTION_FLAGS = ("-function-sections", "-data-sections", "-addrsig")
@@ -38,8 +38,20 @@ class GeneratedObject:
 def generate_objects(plan: Plan, settings: Settings, diagnostics: Diagnostics) -> list[GeneratedObject]:
     majors = (file.producer.partition(b".")[0] for file in plan.files)
     version = max([CURRENT_LLVM, *(int(major) for major in majors if major.isdigit())])
+    return run_backend(lambda: Backend(plan, settings, diagnostics), settings, version)
+
+
+def with_symbol_table(source: Source, library: str | None) -> Source:
+    """For bitcode from a tool that writes none, as the IR linker does, or from an old LLVM."""
+    settings = Settings()
+    settings.library, settings.library_flag = library, "the linker's flag for libLTO"
+    return run_backend(lambda: Rewriter(source, settings), settings, CURRENT_LLVM)[0].source
+
+
+def run_backend(prepare: Callable[[], Backend], settings: Settings, version: int) -> list[GeneratedObject]:
+    """The child loads libLTO while the modules are merged."""
     try:
-        with Child(find_library(settings, version), version) as child, Backend(plan, settings, diagnostics) as backend:
+        with Child(find_library(settings, version), version) as child, prepare() as backend:
             status, message = child.run(backend.job(), backend.modules())
             if status == UNUSABLE_LIBRARY:
                 raise FerruleError(f"cannot use libLTO: {message}; {advice(settings, version)}")
@@ -122,7 +134,7 @@ class Backend:
 
     def collect(self) -> list[GeneratedObject]:
         files, objects = InputFiles(), {}
-        for number in range(not self.full, len(self.sources)):
+        for number in range(not self.sources[0].data, len(self.sources)):
             data, module = files.open(os.path.join(self.folder, f"{number}.o")).data, self.sources[number]
             objects[number] = GeneratedObject(Source(data, module.path, module.member), number)
         for name in sorted(os.listdir(self.folder)) if self.settings.keeps_stages else ():
@@ -135,6 +147,19 @@ class Backend:
         if self.cache and self.prunes:
             prune(self.cache, self.settings.cache_policy)
         return list(objects.values())
+
+
+class Rewriter(Backend):
+    def __init__(self, source: Source, settings: Settings) -> None:
+        super().__init__(Plan([]), settings, Diagnostics())
+        self.sources = [source]
+
+    def job(self) -> dict[str, object]:
+        return super().job() | {"only_rewrites": True}
+
+    def report(self, status: int, message: str) -> None:
+        if status:
+            raise FerruleError(f"libLTO cannot read the bitcode: {message or f'status {status}'}")
 
 
 def list_files(files: list[BitcodeFile]) -> str:

@@ -7,7 +7,7 @@ The categories of a class that the image defines go into the class. Those of any
     read-only    flags and sizes, ivar layout, name, methods, protocols, ivars, weak ivar layout, properties
     list         the size of an entry and a count, and the entries. One of protocols has a count, pointers and a null.
 
-A class is left alone if it has a category with `+load`, or metadata that clang does not write.
+A class is left alone if it has a category with `+load`, or metadata that the compilers do not write.
 """
 
 from __future__ import annotations
@@ -23,6 +23,7 @@ from ferrule.linkers.macho.state import Link
 from ferrule.linkers.macho.tables import EXTERNAL, HAS_INNER_SYMBOLS, LIVE, PRIVATE_EXTERN, THUMB, UNLISTED
 
 CATEGORY_PREFIX = b"__OBJC_$_CATEGORY_"
+KNOWN_CATEGORIES = (CATEGORY_PREFIX, b"__CATEGORY_")  # as clang and Swift name them
 CATEGORY_NAME = 0
 CATEGORY_CLASS = 1
 CLASS_READ_ONLY = 4
@@ -44,17 +45,11 @@ class UnusualMetadataError(Exception):
     pass
 
 
-class CategoryMerger:
+class Metadata:
     def __init__(self, link: Link) -> None:
         self.link = link
         self.word = link.architecture.word_size
         self.cursor = Relocations(link.tables)
-        self.writer = new_object(link)
-        self.data = self.writer.add_section(b"__DATA", b"__objc_const", S_REGULAR, self.word.bit_length() - 1)
-        self.names = self.writer.add_section(b"__TEXT", b"__objc_classname", S_CSTRING_LITERALS)
-        self.replaced: dict[int, bytes] = {}  # atoms, and the names of their successors
-        self.dropped: set[int] = set()
-        self.label_count = 0
 
     def pointers(self, atom: int) -> dict[int, Target]:
         return {offset: (symbol, target, start) for offset, symbol, target, start in self.cursor.listed(atom)}
@@ -71,15 +66,40 @@ class CategoryMerger:
         atoms = self.link.atoms_of(self.link.groups_named(section)).to_list()
         return atoms, [target for atom in atoms for _, target in sorted(self.pointers(atom).items())]
 
+    def by_class(self, categories: list[Target]) -> dict[Target | None, list[Target]]:
+        groups: dict[Target | None, list[Target]] = {}
+        for category in categories:
+            owner = self.pointers(category[1]).get(category[2] + CATEGORY_CLASS * self.word)
+            groups.setdefault(owner, []).append(category)
+        return groups
+
+    def read_only_field(self, index: int) -> int:
+        return aligned(3 * 4, self.word) + index * self.word
+
+    def read_only_parts(self, owner: Target) -> list[int]:
+        """Return those of the class and its metaclass, or nothing for a class that is elsewhere or is Swift's."""
+        try:
+            own = self.pointers(self.whole(owner))
+            meta = self.pointers(self.whole(own.get(0)))
+            return [self.whole(each.get(CLASS_READ_ONLY * self.word)) for each in (own, meta)]
+        except UnusualMetadataError:
+            return []
+
+
+class CategoryMerger(Metadata):
+    def __init__(self, link: Link) -> None:
+        super().__init__(link)
+        self.writer = new_object(link)
+        self.data = self.writer.add_section(b"__DATA", b"__objc_const", S_REGULAR, self.word.bit_length() - 1)
+        self.names = self.writer.add_section(b"__TEXT", b"__objc_classname", S_CSTRING_LITERALS)
+        self.replaced: dict[int, bytes] = {}  # atoms, and the names of their successors
+        self.dropped: set[int] = set()
+        self.label_count = 0
+
     def merge(self, loader: Loader) -> None:
         lists, categories = self.listed_in(b"__objc_catlist")
         eager = {target[1] for target in self.listed_in(b"__objc_nlcatlist")[1]}
-        by_class: dict[Target | None, list[Target]] = {}
-        for category in categories:
-            by_class.setdefault(self.pointers(category[1]).get(category[2] + CATEGORY_CLASS * self.word), []).append(
-                category
-            )
-        for owner, own in by_class.items():
+        for owner, own in self.by_class(categories).items():
             try:
                 if owner and owner[0] and eager.isdisjoint(target[1] for target in own):
                     self.merge_class(owner, [self.whole(target) for target in own])
@@ -92,7 +112,7 @@ class CategoryMerger:
         """All is read before anything is changed."""
         link = self.link
         if not all(
-            link.symbols.name[symbol_covering(link.tables, each, 0)].startswith(CATEGORY_PREFIX) for each in categories
+            link.symbols.name[symbol_covering(link.tables, each, 0)].startswith(KNOWN_CATEGORIES) for each in categories
         ):
             raise UnusualMetadataError
         fields_of = [self.pointers(category) for category in categories]
@@ -133,18 +153,6 @@ class CategoryMerger:
         for atom, pointers in changes.items():
             self.rewrite(atom, self.new_label() if parts else CATEGORY_PREFIX + label, pointers)
         self.dropped.update(categories if parts else categories[1:])
-
-    def read_only_field(self, index: int) -> int:
-        return aligned(3 * 4, self.word) + index * self.word
-
-    def read_only_parts(self, owner: Target) -> list[int]:
-        """Return those of the class and its metaclass, or nothing for a class that is elsewhere or is Swift's."""
-        try:
-            own = self.pointers(self.whole(owner))
-            meta = self.pointers(self.whole(own.get(0)))
-            return [self.whole(each.get(CLASS_READ_ONLY * self.word)) for each in (own, meta)]
-        except UnusualMetadataError:
-            return []
 
     def entries(self, sources: list[int], base: list[int], width: int) -> list[Target]:
         """The runtime takes the first entry that has a name, and a later category overrides an earlier one."""

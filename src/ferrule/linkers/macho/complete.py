@@ -86,6 +86,10 @@ def add_linker_symbols(link: Link, loader: Loader) -> None:
 
 
 def merge_objc_categories(link: Link, loader: Loader) -> None:
+    if link.options.checks_categories:
+        from ferrule.linkers.macho.category_conflicts import check_categories
+
+        check_categories(link)
     if link.options.merges_categories:
         from ferrule.linkers.macho.categories import CategoryMerger
 

@@ -53,6 +53,13 @@ BUILD_VERSION_SINCE = {
     PLATFORM_WATCHOS: (5, 0),
     PLATFORM_WATCHOSSIMULATOR: (6, 0),
 }
+RELATIVE_METHOD_LISTS_SINCE = {
+    PLATFORM_MACOS: (10, 16),
+    PLATFORM_BRIDGEOS: (5, 0),
+    **dict.fromkeys((PLATFORM_IOS, PLATFORM_IOSSIMULATOR, PLATFORM_TVOS, PLATFORM_TVOSSIMULATOR), (14, 0)),
+    **dict.fromkeys((PLATFORM_WATCHOS, PLATFORM_WATCHOSSIMULATOR), (7, 0)),
+    PLATFORM_MACCATALYST: (14, 0),
+}
 PIE_SINCE = {PLATFORM_MACOS: (10, 6)}
 ENCRYPTABLE = (PLATFORM_IOS, PLATFORM_TVOS, PLATFORM_WATCHOS, PLATFORM_XROS)
 CONSTANT_DATA = (
@@ -96,7 +103,7 @@ def has_feature(since: dict[int, tuple[int, int]], platform: int, version: int) 
 def check_options(options: Options) -> None:
     is_dylib = options.file_type == MH_DYLIB
     has_loader = any("loader" in each.modes for each in options.inputs)
-    problems = {
+    problems: dict[str, object] = {
         "no input files": not options.inputs and not options.created_sections and options.file_type == MH_OBJECT,
         "-arch is required": not options.architectures,
         "-platform_version is required": not options.platform and options.file_type != MH_OBJECT,
@@ -114,10 +121,27 @@ def check_options(options: Options) -> None:
         f"-undefined {options.undefined} needs -flat_namespace": (
             options.undefined in ("warning", "suppress") and not options.flat_namespace
         ),
-        "-r cannot be used with -dead_strip": options.file_type == MH_OBJECT and options.dead_strip,
+        "--bp-startup-sort needs --irpgo-profile": options.startup_sort != "none" and not options.startup_profile,
+        "--bp-compression-sort-startup-functions needs --bp-startup-sort=function": options.compresses_startup
+        and options.startup_sort == "none",
+        "--call-graph-profile-sort cannot be used with the --bp orderings": options.sorts_by_calls
+        and not options.startup_sort == options.compression_sort == "none",
     }
+    if options.file_type == MH_OBJECT:
+        problems |= {f"-r cannot be used with {flag}": is_given for flag, is_given in only_for_images(options).items()}
     if found := [problem for problem, applies in problems.items() if applies]:
         raise FerruleError(*found)
+
+
+def only_for_images(options: Options) -> dict[str, object]:
+    return {
+        "-dead_strip": options.dead_strip,
+        "--icf": options.icf != "none",
+        "an order for symbols": options.asks_for_order(),
+        "-objc_category_merging": options.merges_categories,
+        "-objc_relative_method_lists": options.relative_method_lists,
+        "-map": options.map_file,
+    }
 
 
 def for_architecture(given: Options, architecture: Architecture, diagnostics: Diagnostics) -> Options:
@@ -137,6 +161,16 @@ def for_architecture(given: Options, architecture: Architecture, diagnostics: Di
     options.init_offsets = (options.init_offsets or options.chained_fixups) and options.file_type != MH_OBJECT
     if options.data_const is None:
         options.data_const = options.pie and has_feature(DATA_CONST_SINCE, *version)
+    if options.relative_method_lists and architecture.cpu == CPU_TYPE_ARM:
+        raise FerruleError(f"no system for {architecture.name} can read -objc_relative_method_lists")
+    if options.relative_method_lists is None:
+        options.relative_method_lists = architecture.cpu != CPU_TYPE_ARM and has_feature(
+            RELATIVE_METHOD_LISTS_SINCE, *version
+        )
+    if options.icf == "safe_thunks" and not is_arm64:
+        options.icf = "safe"
+    if options.install_name is not None and options.file_type != MH_DYLIB and options.warns_of_install_name:
+        diagnostics.warnings.append("-install_name is ignored without -dylib")
     if options.signs is None:
         options.signs = architecture.cpu == CPU_TYPE_ARM64 and options.platform in (
             PLATFORM_MACOS,

@@ -21,6 +21,7 @@ from ferrule.formats.macho.constants import (
     LC_LOAD_DYLIB,
     LC_LOAD_WEAK_DYLIB,
     LC_REEXPORT_DYLIB,
+    MH_DYLIB,
     MH_OBJECT,
 )
 from ferrule.formats.macho.dylib import Interface, read_dylib
@@ -116,7 +117,7 @@ class Dylibs:
                 header = Header(source.data)
                 return [read_dylib(link.arena, source.data, header)] if is_for_target(link, source, header) else []
             interfaces = read_cached_stub(source.data, link.architecture.name, link.options.platform)
-        if not interfaces[0].has_architecture:
+        if not interfaces[0].has_architecture or (link.options.needs_exact_subtype and not interfaces[0].has_subtype):
             raise FerruleError(f"{source} has nothing for {link.architecture.name}")
         return interfaces
 
@@ -131,8 +132,8 @@ class Dylibs:
         options, interface = self.link.options, library.interface
         if interface.install_name not in HOST_LIBRARIES:
             check_platform(self.link, library.path, interface.platforms)
-        if options.extension_safe and not interface.is_extension_safe and "loader" not in modes:
-            self.link.warn(f"{library.path} is not safe for use in an application extension")
+        if "loader" not in modes:
+            self.check_extension_safety(library)
         client = (
             options.client_name
             or os.path.basename(options.final_output).removeprefix("lib").partition(".")[0].partition("_")[0]
@@ -142,6 +143,10 @@ class Dylibs:
             self.link.diagnostics.errors.append(
                 f"cannot link directly with {library.path}: {client} is not an allowed client"
             )
+
+    def check_extension_safety(self, library: Library) -> None:
+        if self.link.options.extension_safe and not library.interface.is_extension_safe:
+            self.link.warn(f"{library.path} is not safe for use in an application extension")
 
     def hear(self, library: Library, owner: Library, inlined: list[Interface]) -> None:
         """`owner` is the library that the symbols will be bound to."""
@@ -159,7 +164,9 @@ class Dylibs:
         path = self.search.by_name(name) or self.search.dylib_at(self.search.under_roots(name))
         interfaces = [] if path else [each for each in inlined if each.install_name == name]
         if not path and not interfaces:
-            path = self.search.by_install_name(name, user, user.interface.rpaths + owner.interface.rpaths)
+            path = self.search.by_install_name(
+                name, user, [*user.interface.rpaths, *owner.interface.rpaths, *self.link.options.rpaths]
+            )
         if path and (source := slice_of(self.link, self.link.open(path))):
             if os.path.realpath(path) in self.by_path and is_public(name) and self.link.options.implicit_dylibs:
                 return
@@ -168,11 +175,15 @@ class Dylibs:
             self.link.diagnostics.errors.append(f"{user.path}: cannot find {name}, which it needs or re-exports")
             return
         library = Library(path or user.path, interfaces[0])
-        if self.link.options.implicit_dylibs and is_public(library.interface.install_name):
+        self.check_extension_safety(library)
+        is_open = is_public(library.interface.install_name) and not library.interface.clients
+        if self.link.options.implicit_dylibs and is_open:
             known = (
                 each for each in self.link.libraries if each.interface.install_name == library.interface.install_name
             )
-            owner = library = next(known, None) or self.number(library)
+            library = next(known, None) or self.number(library)
+            library.reexporters.append(owner)
+            owner = library
             if path:
                 self.by_path.setdefault(os.path.realpath(path), library)
         elif path and self.link.options.traces_files:
@@ -238,12 +249,13 @@ def choose_libraries(link: Link) -> Column64:
     strengths = used_libraries(link.symbols, len(link.libraries))
     chosen: dict[str, tuple[Library, int]] = {}
     superseded = {library.stands_in_for for library in link.libraries if strengths[library.number]}
+    kept_modes = {"needed", "reexport"} if link.options.file_type == MH_DYLIB else {"needed"}
     for library, strength in zip(link.libraries, strengths, strict=True):
         modes, name = library.modes, library.interface.install_name
         is_optional = "explicit" not in modes or library.interface.is_dead_strippable or link.options.dead_strip_dylibs
         if library.number == FLAT_LOOKUP or "loader" in modes:
             ordinals[library.number] = BIND_SPECIAL_DYLIB_MAIN_EXECUTABLE if modes else BIND_SPECIAL_DYLIB_FLAT_LOOKUP
-        elif strength or not (is_optional or library.number in superseded) or modes & {"needed", "reexport"}:
+        elif strength or not (is_optional or library.number in superseded) or modes & kept_modes:
             if name not in chosen:
                 library.command = LC_LOAD_WEAK_DYLIB if "weak" in modes or strength == WEAK_REFERENCE else LC_LOAD_DYLIB
                 chosen[name] = library, len(chosen) + 1
@@ -260,6 +272,10 @@ def choose_libraries(link: Link) -> Column64:
 
 
 def weaken_imports(link: Link) -> None:
+    """A library that came only with weak ones may be missing whenever those are."""
+    for library in link.libraries:
+        if library.reexporters and not library.modes and all("weak" in each.modes for each in library.reexporters):
+            library.modes.add("weak")
     if weak := {library.number for library in link.libraries if "weak" in library.modes}:
         for symbol in link.symbols.select(IMPORTED, STRONG_REFERENCE):
             if link.symbols.file[symbol] in weak:

@@ -197,8 +197,9 @@ class FixupWriter:
             order.set(position, rows.get(order.get(position)))
         return order
 
-    def bind_opcodes(self, is_weak: cython.bint) -> Buffer:
+    def bind_opcodes(self, is_weak: cython.bint, shortens: cython.bint) -> Buffer:
         writer: BindWriter = BindWriter(self.tables.arena, self.tables.word_size)
+        writer.shortens = shortens
         rows: Column32 = self.grouped_by_symbol(is_weak)
         if is_weak:
             for overriding in self.symbols.select(DEFINED, OVERRIDES_WEAK):
@@ -215,6 +216,7 @@ class FixupWriter:
             segment = self.segment_of(place)
             writer.bind(segment, place - self.segment_starts.get(segment), self.fixups.addend.get(row))
             previous = symbol
+        writer.flush()
         return finished(writer.out)
 
     def lazy_bind_opcodes(self, lazy: LazyBinding) -> Buffer:

@@ -80,11 +80,20 @@ TOGGLES = {
     "traces_files": ("-t", ""),
     "explains_loads": ("-why_load", ""),
     "prints_times": ("-print_statistics", ""),
+    "relative_method_lists": ("-objc_relative_method_lists", "-no_objc_relative_method_lists"),
+    "checks_categories": ("--check-category-conflicts", ""),
+    "compresses_startup": ("--bp-compression-sort-startup-functions", "--no-bp-compression-sort-startup-functions"),
+    "explains_ordering": ("--verbose-bp-section-orderer", ""),
+    "traces_search": ("--print-dylib-search", ""),
+    "warns_of_install_name": ("--warn-dylib-install-name", "--no-warn-dylib-install-name"),
     "saves_temporaries": ("-save-temps", ""),
 }
 SWITCHES |= {flag: (option, flag == pair[0]) for option, pair in TOGGLES.items() for flag in pair if flag}
 SYNONYMS = {
     "-whyload": "-why_load",
+    "--compression-sort": "--bp-compression-sort",
+    "--compression-sort-startup-functions": "--bp-compression-sort-startup-functions",
+    "--no-compression-sort-startup-functions": "--no-bp-compression-sort-startup-functions",
     "-segcreate": "-sectcreate",
     "-dylib_install_name": "-install_name",
     "-dylinker_install_name": "-install_name",
@@ -100,6 +109,8 @@ TEXTS = {
     "-oso_prefix": "oso_prefix",
     "-order_file": "order_file",
     "-profile_order": "profile_order",
+    "--irpgo-profile": "startup_profile",
+    "--print-symbol-order": "symbol_order_file",
     "-map": "map_file",
     "--reproduce": "reproduce",
     "-dependency_info": "dependency_info",
@@ -152,6 +163,8 @@ LIST_FILES = {
 HEXADECIMALS = {"-headerpad": "header_padding", "-pagezero_size": "page_zero_size", "-stack_size": "stack_size"}
 CHOICES = {
     "-undefined": ("undefined", ("error", "warning", "suppress", "dynamic_lookup")),
+    "--bp-startup-sort": ("startup_sort", ("none", "function")),
+    "--bp-compression-sort": ("compression_sort", ("none", "function", "data", "both")),
     "--icf": ("icf", ("none", "safe", "safe_thunks", "all")),
 }
 INPUTS = {
@@ -199,12 +212,11 @@ JOINED = (
 # These tune messages or another linker's speed, or ask for what happens anyway. Each has its count of values.
 HARMLESS = {
     **dict.fromkeys(("-dynamic", "-arch_multiple", "--disable_verify", "-no_dtrace_dof", "-debug_variant"), 0),
-    **dict.fromkeys(("-no_objc_relative_method_lists", "-no-deduplicate-symbol-strings", "--no-color-diagnostics"), 0),
-    **dict.fromkeys(("--print-dylib-search", "-no_warn_duplicate_libraries"), 0),
-    **dict.fromkeys(("--warn-dylib-install-name", "--no-warn-dylib-install-name", "-single_module"), 0),
+    **dict.fromkeys(("-no-deduplicate-symbol-strings", "--no-color-diagnostics"), 0),
+    **dict.fromkeys(("-no_warn_duplicate_libraries", "-single_module"), 0),
     **dict.fromkeys(("--warn-thin-archive-missing-members", "--no-warn-thin-archive-missing-members"), 0),
     **dict.fromkeys(("-ld_classic", "-ld_new", "-no_warn_inits", "-no_compact_linkedit", "--color-diagnostics"), 0),
-    **dict.fromkeys(("-objc_abi_version", "-multiply_defined", "--time-trace-granularity", "-O"), 1),
+    **dict.fromkeys(("-multiply_defined", "--time-trace-granularity"), 1),
 }
 LONGEST_NAME = 16
 PROTECTION_LETTERS = {"r": VM_PROT_READ, "w": VM_PROT_WRITE, "x": VM_PROT_EXECUTE, "-": 0}
@@ -232,6 +244,11 @@ def number(text: str, base: int, least: int = 0) -> int:
     raise ValueError(f"expected a {'hexadecimal ' * (base == 16)}number of at least {least}, but got '{text}'")
 
 
+def check_objc_abi(version: str) -> None:
+    if version != "2":
+        raise ValueError("only version 2 is supported")
+
+
 def level(text: str) -> int:
     if text not in LTO_LEVELS:
         raise ValueError(f"expected a level from 0 to 3, but got '{text}'")
@@ -250,6 +267,12 @@ class FlagReader:
             "-compatibility_version": (1, lambda text: setattr(options, "compatibility_version", parse_version(text))),
             "-sdk_version": (1, lambda text: setattr(options, "sdk_version", parse_version(text))),
             "--threads": (1, lambda text: setattr(options, "threads", number(text, 10, 1))),
+            "-O": (1, lambda text: setattr(options, "shortens_binds", number(text, 10) > 1)),
+            "-objc_abi_version": (1, check_objc_abi),
+            "--irpgo-profile-sort": (
+                1,
+                lambda path: vars(options).update(startup_profile=path, startup_sort="function"),
+            ),
             "--slop_scale": (1, lambda text: number(text, 10)),
             "-x": (0, lambda: vars(options).update(lists_locals=False, kept_locals=None, stripped_locals=[])),
             "--read-workers": (1, lambda text: number(text, 10)),
@@ -301,7 +324,8 @@ class FlagReader:
         if has_value:
             pending.append(value)
         if len(pending) < count or (has_value and count == 0):
-            raise FerruleError(f"{flag}: expected {count} value{'s' * (count != 1)}")
+            problem = "missing argument" if count else "unexpected value"
+            raise FerruleError(f"{flag}: {problem}; it takes {count or 'none'}")
         try:
             handler(*(pending.pop() for _ in range(count)))
         except ValueError as error:
@@ -380,9 +404,9 @@ class FlagReader:
 
     def set_platform(self, name: str, oldest: str, sdk: str) -> None:
         if not (platform := find_platform(name)):
-            raise ValueError(f"unknown platform: {name}")
+            raise ValueError(f"malformed platform: {name}")
         self.platforms.pop(platform, None)
-        self.platforms[platform] = parse_version(oldest), parse_version(sdk)
+        self.platforms[platform] = parse_version(oldest, "minimum version"), parse_version(sdk, "sdk version")
 
     def settle_platforms(self) -> None:
         if not self.platforms:

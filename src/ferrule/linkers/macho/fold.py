@@ -33,6 +33,8 @@ NEVER_FOLDED = 0
 FOLDED_IF_UNCOMPARED = 1
 ALWAYS_FOLDED = 2
 
+THUNK_SIZE = 4
+
 
 def merge_literals(tables: Tables, files: Column32, pools: Column32) -> None:
     """`pools` has a number for each group of sections. Literals merge within a pool, and never in pool 0."""
@@ -92,12 +94,15 @@ class Folder:
     candidates: Column32
     contents: DigestColumn
     graph: Graph
+    makes_thunks: cython.bint
+    twins: list[tuple[int, int]]  # functions that are to become thunks, each with the one that keeps its body
 
     def __init__(self, tables: Tables, frames: Frames, policies: Column8, outputs: Column32) -> None:
         self.tables, self.atoms, self.frames = tables, tables.atoms, frames
         self.policies, self.outputs = policies, outputs
         self.candidates, self.contents = Column32(tables.arena), DigestColumn(tables.arena)
         self.graph = Graph(tables.arena, tables.atoms.section.size)
+        self.twins = []
 
     def keep_significant_addresses(self) -> None:
         """Mark what is exported, what an object's table calls significant, and all of an object that has no table."""
@@ -126,6 +131,8 @@ class Folder:
         self.contents.resize(self.candidates.size)
         workers.for_each(range(0, self.candidates.size, ATOMS_PER_TASK), self.digest_candidates)
         leaders = find_identical(self.graph, self.candidates, self.contents, workers)
+        if self.makes_thunks:
+            self.set_twins_apart(leaders)
         with cython.nogil:
             for atom in range(leaders.size):
                 if leaders.get(atom) != atom:
@@ -134,12 +141,31 @@ class Folder:
 
     @cython.cfunc
     @cython.nogil
+    def needs_own_address(self, atom: int64_t) -> cython.bint:
+        policy = self.policies.get(self.tables.sections.group.get(self.atoms.section.get(atom)))
+        return policy == FOLDED_IF_UNCOMPARED and self.atoms.has(atom, KEEPS_ADDRESS)
+
+    @cython.cfunc
+    def set_twins_apart(self, leaders: Column32) -> None:
+        """Of the members of a class that need their own addresses, the first keeps its body, and none is replaced."""
+        bodies: Column32 = Column32(self.tables.arena, leaders.size)
+        for atom in range(leaders.size):
+            if self.needs_own_address(atom) and not bodies.get(leaders.get(atom)):
+                bodies.set(leaders.get(atom), atom)
+        for atom in range(leaders.size):
+            body = bodies.get(leaders.get(atom)) or leaders.get(atom)
+            leaders.set(atom, atom if self.needs_own_address(atom) else body)
+            if body != atom and self.needs_own_address(atom) and self.atoms.length.get(atom) > THUNK_SIZE:
+                self.twins.append((atom, body))
+
+    @cython.cfunc
+    @cython.nogil
     def choose_candidates(self, file: int64_t) -> None:
         for atom in range(self.tables.files.first_atom.get(file), self.tables.files.end_atom.get(file)):
             policy = self.policies.get(self.tables.sections.group.get(self.atoms.section.get(atom)))
             if policy == NEVER_FOLDED or not self.atoms.has(atom, LIVE) or self.atoms.has(atom, HAS_INNER_SYMBOLS):
                 continue
-            if policy == FOLDED_IF_UNCOMPARED and self.atoms.has(atom, KEEPS_ADDRESS):
+            if self.needs_own_address(atom) and not self.makes_thunks:
                 continue
             if self.frames.origin.get(self.atoms.frame.get(atom)) != FROM_FDE:  # each FDE describes one function
                 self.candidates.append(atom)
@@ -174,9 +200,13 @@ class Folder:
             digest = mix(digest, cursor.offset, cursor.kind << 8 | cursor.field << 4 | cursor.size)
             digest = mix(digest, cursor.symbol if is_named else 0, cursor.target_offset())
             self.graph.add_edge(atom, cursor.target_atom())
+            if self.makes_thunks and self.needs_own_address(cursor.target_atom()):
+                digest = mix(digest, cursor.target_atom(), 2)
             if cursor.minus_symbol or cursor.minus_atom:
                 digest = mix(digest, self.tables.symbols.value.get(cursor.minus_symbol), 1)
                 self.graph.add_edge(atom, cursor.subtrahend_atom())
+                if self.makes_thunks and self.needs_own_address(cursor.subtrahend_atom()):
+                    digest = mix(digest, cursor.subtrahend_atom(), 3)
             if cursor.field <= FIELD_X86_RELATIVE:  # it may hold an address in the object
                 scratch.fill(cursor.offset, cursor.size, 0)
         self.contents.set(position, mix_bytes(digest, scratch.span()))

@@ -202,6 +202,8 @@ class FrameReader:
                         self.read_compact(atom)
                     elif self.atoms.has(atom, IS_FDE):
                         self.read_fde(atom)
+                    else:
+                        self.record.read_cie(self.tables.contents(atom))
 
     @cython.cfunc
     @cython.inline

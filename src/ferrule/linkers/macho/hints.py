@@ -10,22 +10,25 @@ from cython.cimports.libc.stdint import int64_t
 from ferrule.core.buffer import Buffer
 from ferrule.core.columns import Column32, clear
 from ferrule.core.digest import Digest, DigestTable, mix
-from ferrule.core.numbers import fits, sign_extend
+from ferrule.core.numbers import fits
 from ferrule.core.span import is_outside, u32
 from ferrule.formats.macho.leb128 import Stream
 from ferrule.linkers.macho.arch.arm64 import A64_NOP
 from ferrule.linkers.macho.key_sorter import KeySorter
 from ferrule.linkers.macho.relocations import Relocations
 from ferrule.linkers.macho.tables import HAS_HINTS, LIVE, Tables
-from ferrule.passes.patching import (
-    A64_ADD,
-    A64_IMM12_MASK,
-    A64_PAGE_BITS,
-    A64_PAGE_MASK,
+from ferrule.passes.arm64_fields import (
+    IMMEDIATE_BITS,
+    IMMEDIATE_MASK,
+    IMMEDIATE_SHIFT,
+    PAGE_SHIFT,
     access_scale,
-    adr_bits,
-    replace_bits,
+    address_addend,
+    immediate_of,
+    with_address,
+    with_field,
 )
+from ferrule.passes.patching import A64_ADD
 
 LOH_ADRP_ADRP = 1
 LOH_ADRP_LDR = 2
@@ -174,9 +177,10 @@ def shorten_add_and_load(
         out.put32(first, A64_NOP)
         out.put32(second, A64_NOP)
     elif not use_adr(out, first, second, target - (base + first)):
-        if offset >> scale << scale == offset and offset >> scale <= A64_PAGE_MASK:
+        if offset >> scale << scale == offset and offset >> scale <= IMMEDIATE_MASK:
             out.put32(second, A64_NOP)
-            replace_bits(out, third, A64_IMM12_MASK | BASE_REGISTER, offset >> scale << 10 | add & BASE_REGISTER)
+            load = with_field(load, IMMEDIATE_SHIFT, IMMEDIATE_BITS, offset >> scale)
+            out.put32(third, load & ~BASE_REGISTER | add & BASE_REGISTER)
 
 
 @cython.cfunc
@@ -184,7 +188,7 @@ def shorten_add_and_load(
 def use_adr(out: Buffer, first: int64_t, second: int64_t, distance: int64_t) -> cython.bint:
     if not fits(distance, 21) or not fits(-distance, 21):
         return False
-    out.put32(first, ADR | adr_bits(distance) | u32(out.span(), second) & REGISTER)
+    out.put32(first, with_address(ADR, distance) | u32(out.span(), second) & REGISTER)
     out.put32(second, A64_NOP)
     return True
 
@@ -208,10 +212,8 @@ def use_literal(out: Buffer, at: int64_t, distance: int64_t) -> cython.bint:
 @cython.cfunc
 @cython.inline
 @cython.nogil
-@cython.exceptval(check=False)
 def page_of(adrp: int64_t, address: int64_t) -> int64_t:
-    pages = sign_extend((adrp >> 5 & 0x7FFFF) << 2 | adrp >> 29 & 3, 21)
-    return (address & ~A64_PAGE_MASK) + pages * (1 << A64_PAGE_BITS)
+    return ((address >> PAGE_SHIFT) + address_addend(adrp)) * (1 << PAGE_SHIFT)
 
 
 @cython.cfunc
@@ -235,6 +237,5 @@ def is_based_on(instruction: int64_t, earlier: int64_t) -> cython.bint:
 @cython.cfunc
 @cython.inline
 @cython.nogil
-@cython.exceptval(check=False)
 def offset_in(instruction: int64_t) -> int64_t:
-    return (instruction & A64_IMM12_MASK) >> 10 << access_scale(instruction)
+    return immediate_of(instruction) << access_scale(instruction)

@@ -86,6 +86,7 @@ class Image:
         self.symbol_table = SymbolTable(
             link.tables, self.ordinals, link.options.lists_locals, link.options.keeps_folded_stabs
         )
+        self.symbol_table.thunk_bodies = link.thunk_bodies
         self.tables: dict[str, Buffer] = {}
         self.extents = dict.fromkeys((*TABLES, "signature"), (0, 0))
         self.name = os.fsencode(os.path.basename(link.options.final_output))
@@ -122,7 +123,8 @@ class Image:
                 fixups.rebase_opcodes(),
                 fixups.lazy_bind_opcodes(self.made.lazy),
             )
-            self.tables["bind"], self.tables["weak"] = fixups.bind_opcodes(False), fixups.bind_opcodes(True)
+            for name in ("bind", "weak"):
+                self.tables[name] = fixups.bind_opcodes(name == "weak", link.options.shortens_binds)
         return fixups
 
     def encode_exports(self) -> None:

@@ -181,28 +181,28 @@ class Layout:
         gather_atoms(link.tables, link.order, lists)
         self.add_atoms(link.late_atoms)
         priorities = None
-        if (
-            link.options.order_file
-            or link.options.profile_order
-            or any(group[3] == ROLE_CALL_GRAPH for group in groups)
-        ):
-            from ferrule.linkers.macho.ordering import find_priorities
+        if link.options.asks_for_order() or any(group[3] == ROLE_CALL_GRAPH for group in groups):
+            from ferrule.linkers.macho.ordering import find_priorities, symbol_order
 
             priorities = find_priorities(link)
+            link.symbol_order = symbol_order(link, priorities) if link.options.symbol_order_file else b""
         for section in self.by_name.values():
+            if section.role == ROLE_STRINGS and link.options.merges_string_tails:
+                self.merge_tails(section, priorities)
             if section.role == ROLE_WORDS:
                 section.atoms = sorted_atoms(section.atoms, link.atoms.length, True)
             elif priorities is not None and section.role != ROLE_EH_FRAME:
                 section.atoms = sorted_atoms(section.atoms, priorities, True)
-            if section.role == ROLE_STRINGS and link.options.merges_string_tails:
-                self.merge_tails(section)
 
-    def merge_tails(self, section: OutputSection) -> None:
+    def merge_tails(self, section: OutputSection, priorities: Column32 | None) -> None:
         tails = merge_string_tails(self.link.tables, section.atoms)
         inside, atoms = {atom for atom, _, _ in tails}, section.atoms.to_list()
         section.atoms = Column32(self.link.arena)
         section.atoms.extend([atom for atom in atoms if atom not in inside])
         self.tails += tails
+        if priorities is not None:
+            for atom, host, _ in tails:
+                priorities[host] = max(priorities[host], priorities[atom])
 
     def arrange(self) -> None:
         options = self.link.options

@@ -18,7 +18,7 @@ from ferrule.linkers.macho.defaults import check_options, find_architecture, for
 from ferrule.linkers.macho.hints import Hints
 from ferrule.linkers.macho.image import Image
 from ferrule.linkers.macho.layout import Layout
-from ferrule.linkers.macho.options import Options
+from ferrule.linkers.macho.options import Options, or_standard_output
 from ferrule.linkers.macho.relocations import RelocationError
 from ferrule.linkers.macho.state import Link
 from ferrule.linkers.macho.synthesis import Synthesis
@@ -39,7 +39,7 @@ def link(options: Options, diagnostics: Diagnostics, notes: list[str]) -> LinkRe
     Warnings collect in `diagnostics`, and what -t, -why_load and -why_live have to say in `notes`.
     """
     check_options(options)
-    timings, files = Timings(), InputFiles()
+    timings, files = start_timing(options), InputFiles()
     architectures = [find_architecture(name) for name in reversed(dict.fromkeys(reversed(options.architectures)))]
     links = [Link(options, each, diagnostics, files, notes) for each in architectures]
     if len(links) > 1:
@@ -50,7 +50,7 @@ def link(options: Options, diagnostics: Diagnostics, notes: list[str]) -> LinkRe
     for each in links:
         each.options = for_architecture(options, each.architecture, diagnostics)
     with Outputs() as outputs:
-        file = outputs.create(options.output, executable=options.file_type != MH_OBJECT)
+        file = outputs.create(or_standard_output(options.output), executable=options.file_type != MH_OBJECT)
         for each in links:
             each.outputs = outputs
         try:
@@ -62,11 +62,11 @@ def link(options: Options, diagnostics: Diagnostics, notes: list[str]) -> LinkRe
                 reproduce(links)
             files.check_unchanged()
         if options.map_file:
-            outputs.write(options.map_file, os.fsencode(maps))
-        if options.dependency_info or options.time_trace is not None:
+            outputs.write(or_standard_output(options.map_file), os.fsencode(maps))
+        if options.dependency_info or options.symbol_order_file or options.time_trace is not None:
             from ferrule.linkers.macho.reports import write_reports
 
-            write_reports(links, outputs, timings.seconds)
+            write_reports(links, outputs, timings)
         settle_warnings(options, diagnostics)
         if not options.hides_warnings:
             diagnostics.warnings += [f"no object is for -arch {name}, so the output lacks it" for name in dropped]
@@ -75,6 +75,14 @@ def link(options: Options, diagnostics: Diagnostics, notes: list[str]) -> LinkRe
         for path, time in each.kept_objects.items():
             os.utime(path, (time, time))
     return LinkResult(links, timings)
+
+
+def start_timing(options: Options) -> Timings:
+    if options.time_trace is None:
+        return Timings()
+    from ferrule.core.time_trace import TracedTimings
+
+    return TracedTimings()
 
 
 def link_slices(links: list[Link], file: OutputFile, timings: Timings) -> str:
@@ -115,7 +123,7 @@ def run_passes(link: Link, file: OutputFile, start: int, timings: Timings) -> st
 
     unwinding = run(optimise.read_unwinding, link)
     run(optimise.strip_dead_atoms, link, unwinding)
-    run(optimise.merge_and_fold, link, unwinding)
+    run(optimise.merge_and_fold, link, loader, unwinding)
     indirections = run(optimise.scan_references, link, unwinding)
     run(optimise.check_symbols, link, undefined)
     # The set of input atoms is final.
@@ -147,10 +155,11 @@ def run_passes(link: Link, file: OutputFile, start: int, timings: Timings) -> st
 
 def run_merging_passes(link: Link, file: OutputFile, start: int, timings: Timings) -> str:
     """The passes of `-r`."""
-    from ferrule.linkers.macho.relocatable import merge_objects
+    from ferrule.linkers.macho.relocatable import add_created_sections, merge_objects
 
     loader = timings.run(complete.load_inputs, link)
     timings.run(complete.compile_bitcode, link, loader)
+    timings.run(add_created_sections, link, loader)
     timings.run(complete.define_aliases, link)
     timings.run(complete.choose_exports, link)
     timings.run(optimise.check_symbols, link, [])

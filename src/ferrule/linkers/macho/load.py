@@ -88,7 +88,7 @@ class Reading:
         self.source = self.header = None
         if wanted.kind != "group":
             self.source = self.loader.link.files.open(path)
-            if is_macho(self.source.data):
+            if is_macho(self.source.data) and wanted.kind != "framework":
                 self.header = self.loader.scan(self.source, self.scanner, hides=False)
 
     def commit(self, item: tuple[Input, str]) -> None:
@@ -113,6 +113,7 @@ class Loader:
         self.dylibs = Dylibs(link, self.search)
         self.archives: list[LazyFiles] = []
         self.archives_by_path: dict[str, LazyFiles] = {}
+        self.object_frameworks: set[str] = set()  # like other frameworks, these may be named twice
         self.idle_scanners: list[Scanner] = []
         self.auto_links: list[tuple[InputObject, list[str]]] = []
         self.heard_auto_links: set[tuple[str, str]] = set()
@@ -173,12 +174,13 @@ class Loader:
             or (file_type == MH_EXECUTE and "loader" in wanted.modes)
         ):
             self.dylibs.add(source, wanted.modes)
-        else:
+        elif wanted.kind != "framework" or source.path not in self.object_frameworks:
+            self.object_frameworks.add(source.path)
             yield self.add_object(InputObject(source), hides=False)
 
     def add_object(self, file: InputObject, *, hides: bool) -> Load:
         if is_bitcode(file.source.data):
-            file.source, self.bitcode[file] = read_bitcode(file.source)
+            file.source, self.bitcode[file] = read_bitcode(self.link, file.source)
         scanner = self.new_scanner()
         header = self.scan(file.source, scanner, hides=hides) if is_macho(file.source.data) else None
         if header is None or header.file_type != MH_OBJECT:
@@ -205,8 +207,10 @@ class Loader:
             yield self.load_wanted()
         link.order.extend([number])
 
-    def add_own_object(self, name: str, writer: ObjectWriter) -> None:
-        complete(self.add_object(InputObject(Source(memoryview(writer.to_bytes()), f"<{name}>")), hides=False))
+    def add_own_object(self, name: str, writer: ObjectWriter) -> InputObject:
+        file = InputObject(Source(memoryview(writer.to_bytes()), f"<{name}>"))
+        complete(self.add_object(file, hides=False))
+        return file
 
     def load_wanted(self) -> Load:
         resolver = self.link.resolver
@@ -234,7 +238,9 @@ class Loader:
             paths = (thin_member_path(source.path, member) for member in files.archive.members())
             self.link.opened += filter(os.path.isfile, paths)
         is_automatic = "automatic" in modes
-        is_swift = is_automatic and options.loads_swift and os.path.basename(source.path).startswith("libswift")
+        is_swift = (
+            is_new and is_automatic and options.loads_swift and os.path.basename(source.path).startswith("libswift")
+        )
         if "force" in modes or is_swift or (options.all_load and not is_automatic):
             reason = "-force_load" if "force" in modes else "LC_LINKER_OPTION" if is_swift else "-all_load"
             for key in files.keys():  # noqa: SIM118
@@ -257,7 +263,7 @@ class Loader:
         scanner = self.new_scanner()
         for key in files.keys():  # noqa: SIM118
             source = files.member(self.link, key)
-            source = read_bitcode(source)[0] if is_bitcode(source.data) else source
+            source = read_bitcode(self.link, source)[0] if is_bitcode(source.data) else source
             if is_macho(source.data):
                 header = self.scan(source, scanner, hides=False)
                 if header.file_type == MH_OBJECT and header.cpu == self.link.architecture.cpu:
@@ -271,8 +277,9 @@ class Loader:
                 or (segment == b"__TEXT" and name.startswith(b"__swift"))
                 for segment, name in scanner.section_names()
             )
-            if has_metadata or any(name.startswith(OBJC_CLASS_PREFIX) for name in scanner.defined_names()):
-                yield self.load_member(files, key, "-ObjC")
+            first_class = next((name for name in scanner.defined_names() if name.startswith(OBJC_CLASS_PREFIX)), b"")
+            if has_metadata or first_class:
+                yield self.load_member(files, key, printable(first_class) or "-ObjC")
 
     def offer(self, files: LazyFiles) -> Load:
         index = SymbolIndex(self.link.arena)
@@ -320,14 +327,14 @@ class Loader:
                 if path := self.search.find(wanted):
                     complete(self.add_file(link.open(path), wanted))
                 else:
-                    problems = link.diagnostics.errors if link.options.strict_auto_link else link.missing_auto_links
+                    problems = link.diagnostics.warnings if link.options.strict_auto_link else link.missing_auto_links
                     problems.append(f"{file}: the auto-linked {wanted.kind} {wanted.name} was not found")
 
 
-def read_bitcode(source: Source) -> tuple[Source, BitcodeFile]:
+def read_bitcode(link: Link, source: Source) -> tuple[Source, BitcodeFile]:
     from ferrule.linkers.macho.stand_in import with_stand_in
 
-    return with_stand_in(source)
+    return with_stand_in(source, link.options.lto_library)
 
 
 def is_linkable(member: Source) -> bool:

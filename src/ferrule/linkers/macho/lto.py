@@ -138,6 +138,8 @@ class StandIns:
             for atom in range(files.first_atom[number], files.end_atom[number]):
                 link.atoms.flags[atom] = 0
         order, link.order = link.order.to_list(), Column32(link.arena)
+        for library in link.libraries:
+            library.position -= len(self.files.keys() & order[: library.position])
         link.order.extend([number for number in order if number not in self.files])
 
     def restore_resolution(self) -> None:

@@ -12,7 +12,7 @@ from ferrule.core.buffer import Buffer
 from ferrule.core.columns import Column32, Column64
 from ferrule.core.numbers import MAX_U16, narrow, sign_extend
 from ferrule.core.sorting import sorted_rows
-from ferrule.core.span import part, rest, u32
+from ferrule.core.span import part, rest, starts_with, u32
 from ferrule.formats.macho.constants import (
     N_ABS,
     N_ALT_ENTRY,
@@ -119,6 +119,7 @@ class Merger:
     count: int64_t
     file: int64_t
     keeps_private_externs: cython.bint
+    lists_locals: cython.bint
 
     def __init__(self, tables: Tables, keeps_private_externs: cython.bint) -> None:
         self.tables, self.sections, self.symbols = tables, tables.sections, tables.symbols
@@ -200,8 +201,23 @@ class Merger:
             REFERENCED_DYNAMICALLY if flags & KEPT_FOR_DYLD else 0
         )
         address = self.address_of(symbol)
-        name = self.names.append_c_string(self.symbols.name.get(symbol))
+        is_anonymous: cython.bint = not is_external and self.is_stripped(symbol)
+        name = PRIVATE_LABEL if is_anonymous else self.names.append_c_string(self.symbols.name.get(symbol))
         self.rows.set(symbol, self.add_row(name, bits, section, description, address))
+
+    @cython.cfunc
+    def is_stripped(self, symbol: int64_t) -> cython.bint:
+        """Such a symbol still marks a subsection, so it loses only its name."""
+        name = self.symbols.name.get(symbol)
+        if (
+            starts_with(name, b"l")
+            or starts_with(name, b"L")
+            or self.symbols.flags.get(symbol) & (EXTERNAL | PRIVATE_EXTERN) == EXTERNAL
+        ):
+            return False
+        return not self.lists_locals or (
+            self.symbols.has(symbol, UNLISTED) and self.tables.role_of(self.symbols.atom.get(symbol)) < ROLE_EH_FRAME
+        )
 
     def add_debug_map(self, origins: Column32, objects: list[tuple[bytes, bytes, int]], subtype: int64_t) -> None:
         """`symbol_table` describes these stabs."""
@@ -210,7 +226,7 @@ class Merger:
         for position in range(order.size):
             symbol = order.get(position)
             origin, atom = origins.get(symbol), self.symbols.atom.get(symbol)
-            if not atom or not objects[origin][0] or self.symbols.has(symbol, UNLISTED):
+            if not atom or not objects[origin][0] or self.symbols.has(symbol, UNLISTED) or self.is_stripped(symbol):
                 continue
             if origin != current:
                 if current:

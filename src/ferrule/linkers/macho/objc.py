@@ -5,9 +5,11 @@ A call to `_objc_msgSend$selector` goes to a stub that loads the selector and ju
 
 from __future__ import annotations
 
+from ferrule.core.columns import Column32
 from ferrule.core.errors import FerruleError
 from ferrule.core.numbers import MAX_U8
 from ferrule.formats.macho.constants import (
+    S_ATTR_NO_DEAD_STRIP,
     S_ATTR_PURE_INSTRUCTIONS,
     S_ATTR_SOME_INSTRUCTIONS,
     S_CSTRING_LITERALS,
@@ -16,6 +18,7 @@ from ferrule.formats.macho.constants import (
 from ferrule.formats.macho.object_writer import ObjectWriter
 from ferrule.linkers.macho.arch.architecture import PCREL, TO_POINTER, TO_SELECTOR
 from ferrule.linkers.macho.load import Loader
+from ferrule.linkers.macho.method_lists import MethodLists
 from ferrule.linkers.macho.relocations import Relocations
 from ferrule.linkers.macho.state import InputObject, Link
 from ferrule.linkers.macho.tables import EXTERNAL, PRIVATE_EXTERN, UNDEFINED, UNLISTED
@@ -32,7 +35,7 @@ def new_object(link: Link) -> ObjectWriter:
 
 def add_hidden_object(link: Link, loader: Loader, name: str, writer: ObjectWriter) -> None:
     """Load an object whose symbols stay out of the symbol table if their names start with `l`."""
-    loader.add_own_object(name, writer)
+    loader.add_own_object(name, writer).is_own = True
     for each in writer.definitions:
         if each.startswith(b"l"):
             link.symbols.flags[link.symbols.find(each)] |= UNLISTED
@@ -89,6 +92,17 @@ def add_selectors(link: Link, loader: Loader, selectors: list[bytes]) -> None:
             writer.add_pointer(references, writer.define(reference, references, bytes(word_size)), name)
     if writer.definitions:
         add_hidden_object(link, loader, "selectors", writer)
+
+
+def make_method_lists_relative(link: Link, candidates: Column32) -> None:
+    """As with the stubs, the inputs' selector references are shared only when folding."""
+    references = Column32(link.arena)
+    every = link.atoms_of(link.groups_named(b"__objc_selrefs")).to_list()
+    references.extend([each for each in every if link.options.icf != "none" or link.object_of(each).is_own])
+    flags, align = S_LITERAL_POINTERS | S_ATTR_NO_DEAD_STRIP, link.architecture.word_size.bit_length() - 1
+    link.late_atoms.append(link.add_own_atom((b"__DATA", b"__objc_selrefs"), flags, 0, align))
+    link.method_lists = MethodLists(link.tables, references, link.late_atoms[-1])
+    link.method_lists.convert(candidates)
 
 
 def merge_image_info(link: Link, sections: list[int]) -> bytes:

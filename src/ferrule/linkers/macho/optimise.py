@@ -7,6 +7,7 @@ from ferrule.formats.macho.constants import MH_EXECUTE, S_ATTR_PURE_INSTRUCTIONS
 from ferrule.linkers.macho.fold import ALWAYS_FOLDED, FOLDED_IF_UNCOMPARED, NEVER_FOLDED, Folder, merge_literals
 from ferrule.linkers.macho.frames import FrameReader, Frames, Pointers
 from ferrule.linkers.macho.layout import output_name
+from ferrule.linkers.macho.load import Loader
 from ferrule.linkers.macho.options import Options, SectionName
 from ferrule.linkers.macho.references import Indirections, ReferenceScanner
 from ferrule.linkers.macho.resolve import follow_leaders, mark_bound_symbols
@@ -46,7 +47,7 @@ def strip_dead_atoms(link: Link, unwinding: Unwinding) -> None:
         explain_liveness(link, graph, roots)
 
 
-def merge_and_fold(link: Link, unwinding: Unwinding) -> None:
+def merge_and_fold(link: Link, loader: Loader, unwinding: Unwinding) -> None:
     options, groups = link.options, link.resolver.groups
     numbers: dict[SectionName, int] = {}
     outputs, pools, policies = Column32(link.arena), Column32(link.arena, len(groups)), Column8(link.arena, len(groups))
@@ -61,7 +62,16 @@ def merge_and_fold(link: Link, unwinding: Unwinding) -> None:
         folder = Folder(link.tables, unwinding.frames, policies, outputs)
         if options.icf.startswith("safe"):
             folder.keep_significant_addresses()
+        folder.makes_thunks = options.icf == "safe_thunks"
         folder.fold(link.order, link.workers)
+        if folder.twins:
+            from ferrule.linkers.macho.thunks import add_thunks
+
+            add_thunks(link, loader, folder.twins)
+    if options.relative_method_lists and (lists := link.atoms_of(link.groups_named(b"__objc_const"))):
+        from ferrule.linkers.macho.objc import make_method_lists_relative
+
+        make_method_lists_relative(link, lists)
     follow_leaders(link.tables)
 
 

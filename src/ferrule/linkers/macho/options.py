@@ -7,6 +7,10 @@ from ferrule.formats.macho.constants import MH_EXECUTE
 SectionName = tuple[bytes, bytes]
 
 
+def or_standard_output(path: str) -> str:
+    return "/dev/stdout" if path == "-" else path
+
+
 class Input:
     """`kind` is file, library, framework or group. A group is objects that act as an archive."""
 
@@ -50,6 +54,7 @@ class Options:
     pie: bool | None = None
     signs: bool | None = None
     encryptable: bool | None = None
+    relative_method_lists: bool | None = None
 
     all_load = False
     loads_objc = False
@@ -77,7 +82,18 @@ class Options:
     separates_strings = False
     merges_categories = False
     applies_hints = True
-    sorts_by_calls = True
+    sorts_by_calls: bool | None = None  # unless another ordering is asked for
+    startup_sort = "none"
+    startup_profile = ""
+    compression_sort = "none"
+    compresses_startup = False
+    explains_ordering = False
+    symbol_order_file = ""
+    shortens_binds = False
+    checks_categories = False
+    traces_search = False
+    needs_exact_subtype = False
+    warns_of_install_name = False
     time_trace: str | None = None
     reproduce = ""
     function_starts = True
@@ -132,3 +148,6 @@ class Options:
         self.lto_cache_policy: dict[str, int] = {}
         self.text_inputs: list[str] = []
         self.command_line: list[str] = []
+
+    def asks_for_order(self) -> bool:
+        return bool(self.order_file or self.profile_order) or not self.startup_sort == self.compression_sort == "none"

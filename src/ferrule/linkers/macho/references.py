@@ -11,11 +11,13 @@ from ferrule.core.columns import Column8, Column32, Column64, clear
 from ferrule.core.digest import Digest, DigestTable, mix
 from ferrule.core.span import NOT_FOUND
 from ferrule.formats.macho.constants import S_THREAD_LOCAL_REGULAR, S_THREAD_LOCAL_VARIABLES, S_THREAD_LOCAL_ZEROFILL
+from ferrule.formats.macho.unwind_info import MOST_PERSONALITIES
 from ferrule.linkers.macho.arch.architecture import BRANCH, DIFFERENCE, GOT, POINTER, TLV
 from ferrule.linkers.macho.frames import Frames
 from ferrule.linkers.macho.relocations import Relocations
 from ferrule.linkers.macho.tables import (
     BOUND,
+    EXTERNAL,
     FLAT_LOOKUP,
     IMPORTED,
     LIVE,
@@ -200,6 +202,16 @@ class Indirections:
                 if frames.personality.get(row) and self.tables.atoms.has(frames.atom.get(row), LIVE):
                     frames.personality.set(row, self.first_name(frames.personality.get(row), known))
                     self.add_slot(frames.personality.get(row))
+        if known.size > MOST_PERSONALITIES:
+            self.unite_namesakes(frames, known.to_list())
+
+    def unite_namesakes(self, frames: Frames, routines: list[int]) -> None:
+        """When there is no room for them all, a copy that `-r` made local gives way to another of its name."""
+        by_name = {self.symbols.name[each]: each for each in routines}
+        by_name |= {self.symbols.name[each]: each for each in routines if self.symbols.has(each, EXTERNAL)}
+        for row in range(frames.atom.size):
+            if symbol := frames.personality.get(row):
+                frames.personality.set(row, by_name.get(self.symbols.name[symbol], symbol))
 
     @cython.cfunc
     @cython.nogil

@@ -12,6 +12,7 @@ from ferrule.formats.macho.constants import (
     LC_SYMTAB,
     MH_OBJECT,
     MH_SUBSECTIONS_VIA_SYMBOLS,
+    S_ATTR_NO_DEAD_STRIP,
     S_NON_LAZY_SYMBOL_POINTERS,
     S_THREAD_LOCAL_VARIABLE_POINTERS,
     VM_PROT_EXECUTE,
@@ -24,8 +25,9 @@ from ferrule.formats.macho.object_writer import as_indirect_symbols
 from ferrule.linkers.macho.debug_map import find_origins
 from ferrule.linkers.macho.image import add_version_commands
 from ferrule.linkers.macho.layout import MOST_SECTIONS, renamed
+from ferrule.linkers.macho.load import Loader
 from ferrule.linkers.macho.merging import DEFINITIONS, LOCALS, REFERENCES, MergedSection, Merger
-from ferrule.linkers.macho.objc import merge_image_info
+from ferrule.linkers.macho.objc import merge_image_info, new_object
 from ferrule.linkers.macho.options import SectionName
 from ferrule.linkers.macho.state import Link
 from ferrule.linkers.macho.tables import LAST_COPIED_ROLE, ROLE_COMPACT_UNWIND, ROLE_EH_FRAME, ROLE_IMAGE_INFO
@@ -49,6 +51,14 @@ class ObjectSection(SectionHeader):
         self.size, self.align = start + size, max(self.align, align)
 
 
+def add_created_sections(link: Link, loader: Loader) -> None:
+    writer = new_object(link)
+    for name, path in link.options.created_sections:
+        writer.add_section(*name, S_ATTR_NO_DEAD_STRIP).data += b"" if path is None else link.open(path).data
+    if writer.sections:
+        loader.add_own_object("-sectcreate", writer)
+
+
 def gather_sections(link: Link) -> list[ObjectSection]:
     sections, files = link.tables.sections, link.tables.files
     by_name: dict[SectionName, ObjectSection] = {}
@@ -66,6 +76,8 @@ def gather_sections(link: Link) -> list[ObjectSection]:
                 if output not in by_name:
                     by_name[output] = ObjectSection(link, output, flags)
                 by_name[output].add(section, size, align)
+    for output, each in by_name.items():
+        each.align = max(each.align, link.options.section_alignments.get(output, 0))
     merged = list(by_name.values())
     if infos := link.sections_with(ROLE_IMAGE_INFO):
         segment, name, flags, _ = link.resolver.groups[sections.group[infos[0]]]
@@ -81,6 +93,7 @@ class MergedObject:
     def __init__(self, link: Link) -> None:
         self.link = link
         self.merger = Merger(link.tables, link.options.keeps_private_externs)
+        self.merger.lists_locals = link.options.lists_locals
         self.sections = gather_sections(link)
         self.segment = SegmentHeader(b"", *[VM_PROT_READ | VM_PROT_WRITE | VM_PROT_EXECUTE] * 2)
         self.headers = [Header(file.source.data) for file in link.objects[1:]]

@@ -7,9 +7,11 @@ import os
 from ferrule import __version__
 from ferrule.core.names import printable
 from ferrule.core.outputs import Outputs
+from ferrule.core.timing import Timings
+from ferrule.linkers.macho.options import or_standard_output
 from ferrule.linkers.macho.state import Link
 from ferrule.linkers.macho.synthesis import Synthesis
-from ferrule.linkers.macho.tables import DEFINED, FOLDED, IMPORTED, LIVE, ROLE_STRINGS, UNLISTED
+from ferrule.linkers.macho.tables import DEFINED, FOLDED, IMPORTED, LIVE, ROLE_EH_FRAME, ROLE_STRINGS, UNLISTED
 
 DEPENDENCY_VERSION = b"\x00"
 DEPENDENCY_INPUT = b"\x10"
@@ -23,12 +25,19 @@ ESCAPES = {code: f"\\{code:03o}" for code in (*range(32), *range(127, 256))} | {
 }
 
 
-def write_reports(links: list[Link], outputs: Outputs, seconds: dict[str, float]) -> None:
+def write_reports(links: list[Link], outputs: Outputs, timings: Timings) -> None:
     options = links[0].options
     if options.dependency_info:
         outputs.write(options.dependency_info, dependency_info(links))
+    if options.symbol_order_file:
+        outputs.write(or_standard_output(options.symbol_order_file), links[-1].symbol_order)
     if options.time_trace is not None:
-        outputs.write(options.time_trace or f"{options.output}.time-trace", time_trace(seconds))
+        from ferrule.core.time_trace import TracedTimings
+
+        assert isinstance(timings, TracedTimings)
+        outputs.write(
+            or_standard_output(options.time_trace) or f"{options.output}.time-trace", timings.trace("ld64.ferrule")
+        )
 
 
 def dependency_info(links: list[Link]) -> bytes:
@@ -40,17 +49,6 @@ def dependency_info(links: list[Link]) -> bytes:
         (DEPENDENCY_OUTPUT, [options.output]),
     )
     return b"".join(kind + os.fsencode(path) + b"\0" for kind, paths in groups for path in paths)
-
-
-def time_trace(seconds: dict[str, float]) -> bytes:
-    """The passes one after another, in the format of Chrome's trace viewer."""
-    import json
-
-    events, start = [], 0
-    for name, taken in seconds.items():
-        events.append({"pid": 1, "tid": 1, "ph": "X", "ts": start, "dur": round(taken * 1e6), "name": name})
-        start += round(taken * 1e6)
-    return json.dumps({"traceEvents": events}).encode()
 
 
 def reproduce(links: list[Link]) -> None:
@@ -88,9 +86,11 @@ class MapFile:
         lines += ["# Sections:", "# Address\tSize    \tSegment\tSection"]
         for each in self.made.layout.sections:
             lines.append(f"0x{each.address:08X}\t0x{each.size:08X}\t{printable(each.segment)}\t{printable(each.name)}")
-        rows = [*self.symbol_rows(), *self.string_rows(), *self.own_rows()]
+        rows = [*self.symbol_rows(), *self.string_rows(), *self.frame_rows(), *self.own_rows()]
         lines += ["# Symbols:", "# Address\tSize    \tFile  Name"]
-        for address, size, file, name in sorted((row for row in rows if row[0] >= 0), key=lambda row: row[0]):
+        for address, size, file, name in sorted(
+            (row for row in rows if row[0] >= 0), key=lambda row: (row[0], not row[1])
+        ):
             lines.append(f"0x{address:08X}\t0x{size:08X}\t[{file:3}] {name}")
         if link.options.dead_strip:
             lines += ["# Dead Stripped Symbols:", "#        \tSize    \tFile  Name"]
@@ -109,6 +109,7 @@ class MapFile:
             is_label = flags & UNLISTED and not symbols.length[symbol]
             if (
                 atom
+                and not (flags & UNLISTED and link.objects[symbols.file[symbol]].is_own)
                 and atom != link.header_atom
                 and not is_label
                 and link.tables.sections.role[link.atoms.section[atom]] != ROLE_STRINGS
@@ -117,30 +118,37 @@ class MapFile:
                 rows.append(
                     (
                         address,
-                        0 if flags & FOLDED else symbols.length[symbol],
+                        self.size_of(symbol),
                         self.file_of(symbol),
                         printable(symbols.name[symbol]),
                     )
                 )
         return rows
 
+    def size_of(self, symbol: int) -> int:
+        link, atom = self.link, self.link.symbols.atom[symbol]
+        if atom < len(link.thunk_bodies) and link.thunk_bodies[atom]:
+            return link.atoms.length[atom]
+        return 0 if link.symbols.flags[symbol] & FOLDED else min(link.symbols.length[symbol], link.atoms.length[atom])
+
     def string_rows(self) -> list[tuple[int, int, int, str]]:
         link, sections = self.link, self.link.tables.sections
         rows = []
         for section in link.sections_with(ROLE_STRINGS):
             for atom in range(sections.first_atom[section], sections.end_atom[section]):
-                if not link.atoms.leader[atom]:
-                    address = link.atoms.address[atom] if link.atoms.flags[atom] & LIVE else -1
-                    text = link.tables.bytes_of(atom)[:-1].decode("latin-1").translate(ESCAPES)
-                    rows.append(
-                        (
-                            address,
-                            link.atoms.length[atom],
-                            self.numbers[True, sections.file[section]],
-                            f"literal string: {text}",
-                        )
-                    )
+                text = link.tables.bytes_of(atom)[:-1].decode("latin-1").translate(ESCAPES)
+                rows.append(self.atom_row(atom, f"literal string: {text}"))
         return rows
+
+    def frame_rows(self) -> list[tuple[int, int, int, str]]:
+        sections = [each for each in self.made.layout.sections if each.role == ROLE_EH_FRAME]
+        return [self.atom_row(atom, "EH_Frame") for section in sections for atom in section.atoms.to_list()]
+
+    def atom_row(self, atom: int, name: str) -> tuple[int, int, int, str]:
+        link, final = self.link, self.link.tables.final_atom(atom)
+        address = link.atoms.address[final] if link.atoms.flags[final] & LIVE else -1
+        file = self.numbers[True, link.tables.sections.file[link.atoms.section[atom]]]
+        return address, link.atoms.length[atom] if final == atom else 0, file, name
 
     def own_rows(self) -> list[tuple[int, int, int, str]]:
         link, made, word_size = self.link, self.made.indirections, self.link.architecture.word_size

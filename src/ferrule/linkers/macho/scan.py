@@ -227,7 +227,7 @@ class Scanner:
             flags = EXTERNAL | self.flags_of(index) & (PRIVATE_EXTERN if bits & N_PEXT or self.hides else 0)
             self.claims.add(index, COMMON, flags, NO_ATOM, value, align)
         elif bits & N_TYPE == N_ABS:
-            self.claims.add(index, DEFINED, self.flags_of(index), NO_ATOM, value, 0)
+            self.claims.add(index, DEFINED, self.flags_of(index) & ~WEAK_DEFINITION, NO_ATOM, value, 0)
         elif bits & N_TYPE != N_INDR:
             damaged(self.reader.symbols, index * self.reader.symbol_size, b"a symbol has a type that is not supported")
         elif bits & N_EXT:

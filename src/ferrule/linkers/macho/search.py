@@ -37,7 +37,10 @@ class Search:
 
     def first_file(self, paths: list[str]) -> str | None:
         for path in paths:
-            if os.path.isfile(path):
+            exists = os.path.isfile(path)
+            if self.link.options.traces_search:
+                self.link.notes.append(f"searched {path}, {'found' if exists else 'not found'}")
+            if exists:
                 return path
             self.link.not_found.add(path)
         return None

@@ -19,7 +19,7 @@ from ferrule.linkers.macho.search import Search
 from ferrule.linkers.macho.state import Link
 
 
-def processors_of(source: Source) -> set[tuple[int, bool]]:
+def processors_of(link: Link, source: Source) -> set[tuple[int, bool]]:
     """Return the CPU type of each object or archive in a file, and whether it is an archive."""
     found = set()
     with source:
@@ -28,7 +28,7 @@ def processors_of(source: Source) -> set[tuple[int, bool]]:
             members = (member.data for member in archive.members()) if archive else [data]
             first = next((member for member in members if is_macho(member) or is_bitcode(member)), None)
             if first is not None and is_bitcode(first):
-                first = read_bitcode(Source(first, source.path))[0].data
+                first = read_bitcode(link, Source(first, source.path))[0].data
             header = None if first is None else Header(first)
             if header and header.file_type == MH_OBJECT:
                 found.add((header.cpu, archive is not None))
@@ -39,7 +39,7 @@ def links_with_code(links: list[Link]) -> list[Link]:
     last = links[-1]
     search = Search(last)
     paths = [path for wanted in last.options.inputs for path in wanted.members or [search.find(wanted) or ""]]
-    found = {each for path in paths if os.path.isfile(path) for each in processors_of(last.files.open(path))}
+    found = {each for path in paths if os.path.isfile(path) for each in processors_of(last, last.files.open(path))}
     with_code = {cpu for cpu, in_archive in found if not in_archive} or {cpu for cpu, _ in found}
     chosen = [link for link in links if link is last or link.architecture.cpu in with_code]
     for link in chosen:

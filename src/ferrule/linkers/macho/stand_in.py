@@ -34,8 +34,8 @@ def processor_of(file: BitcodeFile) -> tuple[int, int, int]:
     return PROCESSORS[processor]
 
 
-def with_stand_in(source: Source) -> tuple[Source, BitcodeFile]:
-    file = BitcodeFile(source)
+def with_stand_in(source: Source, library: str) -> tuple[Source, BitcodeFile]:
+    file = BitcodeFile(source, library)
     writer = ObjectWriter(*processor_of(file))
     text = writer.add_section(b"__TEXT", b"__text")
     for segment, name in LOADED_FOR_OBJC:

@@ -17,12 +17,17 @@ from ferrule.linkers.macho.placement import gather_atoms
 from ferrule.linkers.macho.resolve import Resolver
 from ferrule.linkers.macho.tables import ROLE_PLAIN, Tables
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from ferrule.linkers.macho.method_lists import MethodLists
+
 
 class InputObject:
     def __init__(self, source: Source, reason: str = "") -> None:
         self.source = source
         self.time = 0  # as its archive records it
         self.reason = reason  # why it was loaded from its archive
+        self.is_own = False  # the linker wrote it
         self.debug_path = ""  # of one that LTO made
 
     def __str__(self) -> str:
@@ -38,6 +43,7 @@ class Library:
         self.modes: set[str] = set()  # those of `Input`, and explicit
         self.number = 0
         self.stands_in_for = 0  # the library that has its symbols on newer systems
+        self.reexporters: list[Library] = []  # those through which it is linked implicitly
         self.position = 0  # how many objects came before it
         self.command = 0  # the load command that names it, if the image has one
 
@@ -75,6 +81,9 @@ class Link:
         self.missing_auto_links: list[str] = []
         self.notes = notes
         self.input_size = 0
+        self.symbol_order = b""
+        self.thunk_bodies = Column32(self.arena)  # by atom, if there are any
+        self.method_lists: MethodLists | None = None
         self.outputs = Outputs()  # which all slices share
         self.kept_objects: dict[
             str, int

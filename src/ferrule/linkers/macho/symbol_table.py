@@ -82,6 +82,7 @@ class SymbolTable:
     strings_size: int64_t
     lists_locals: cython.bint
     keeps_folded_stabs: cython.bint
+    thunk_bodies: Column32  # by atom. A thunk's stabs describe the body, since that is what its DWARF fits.
     export_flags: int64_t  # all that any export has
 
     def __init__(
@@ -95,6 +96,7 @@ class SymbolTable:
         )
         self.fixed, self.fixed_names = Buffer(tables.arena), Buffer(tables.arena)
         self.fixed_names.extend(FIRST_STRINGS)
+        self.thunk_bodies = Column32(tables.arena)
         self.lists_locals, self.keeps_folded_stabs = lists_locals, keeps_folded_stabs
 
     def __len__(self) -> int:
@@ -221,6 +223,8 @@ class SymbolTable:
             kind = N_GSYM if self.symbols.has(symbol, EXTERNAL) else N_STSYM
             kind = N_FUN if self.tables.atoms.has(self.symbols.atom.get(symbol), IS_CODE) else kind
             name, address = self.name_offsets.get(symbol), self.symbols.address.get(symbol)
+            if body := self.thunk_bodies.peek(self.symbols.atom.get(symbol)):
+                address = self.tables.atoms.address.get(body)
             append_symbol(out, word_size, name, kind, self.section_of(symbol), 0, address)
 
     @cython.cfunc

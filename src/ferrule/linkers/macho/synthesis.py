@@ -5,6 +5,7 @@ from __future__ import annotations
 from ferrule.core.columns import Column32
 from ferrule.core.errors import FerruleError
 from ferrule.formats.macho.constants import (
+    S_ATTR_NO_DEAD_STRIP,
     S_INIT_FUNC_OFFSETS,
     S_LAZY_SYMBOL_POINTERS,
     S_NON_LAZY_SYMBOL_POINTERS,
@@ -14,7 +15,7 @@ from ferrule.formats.macho.constants import (
 )
 from ferrule.linkers.macho.complete import BINDER
 from ferrule.linkers.macho.functions import Unwinder
-from ferrule.linkers.macho.layout import CODE, OWN_SECTIONS, Layout, OutputSection
+from ferrule.linkers.macho.layout import CODE, OWN_SECTIONS, Layout, OutputSection, renamed
 from ferrule.linkers.macho.optimise import Unwinding
 from ferrule.linkers.macho.placement import cut_into_runs, locate_symbols
 from ferrule.linkers.macho.references import Indirections
@@ -61,6 +62,11 @@ class Synthesis:
         layout.add_own(b"__TEXT", b"__init_offsets", S_INIT_FUNC_OFFSETS, 2, self.initializers_atom, 4 * count)
         for atom in self.initializers.to_list():
             link.atoms.flags[atom] &= ~LIVE
+        if link.method_lists and link.method_lists.lists:
+            link.method_lists.add_fixups(self.indirections)
+            section = layout.section(renamed(link.options, b"__TEXT", b"__objc_methlist"), S_ATTR_NO_DEAD_STRIP)
+            section.position = section.position if section.atoms else OWN_SECTIONS
+            section.atoms.extend(link.method_lists.lists.to_list())
         if infos := link.sections_with(ROLE_IMAGE_INFO):
             from ferrule.linkers.macho.objc import merge_image_info
 
@@ -176,6 +182,8 @@ class Synthesis:
         if self.lazy.stubs and architecture.helper_header:
             self.lazy.write_helpers(architecture.helper_header, architecture.helper_entry)
         write_initializer_offsets(made, self.initializers, self.layout.base, self.initializers_atom)
+        if self.link.method_lists:
+            self.link.method_lists.write()
         self.name_relays(self.relays.write_relays())
 
     def name_relays(self, relays: list[tuple[int, int, int]]) -> None:

@@ -94,7 +94,7 @@ def is_outgrown(link: Link, entry: BitcodeSymbol, stand_in: InputObject) -> bool
 def settings_for(link: Link) -> Settings:
     options, settings = link.options, Settings()
     settings.library, settings.library_flag = options.lto_library, "/LTO-LIBRARY:FILE or --lto-library=FILE"
-    settings.level = options.lto_level
+    settings.level, settings.code_level = options.lto_level, options.lto_code_level
     settings.jobs = options.lto_jobs or options.threads
     settings.cache_folder = options.lto_cache
     settings.cache_policy = options.lto_cache_policy

@@ -10,7 +10,7 @@ from ferrule.core.inputs import Source
 from ferrule.core.names import printable
 from ferrule.formats.coff import constants as coff
 from ferrule.formats.coff.object_writer import MAX_SECTIONS, ObjectWriter
-from ferrule.ir.lto.bitcode_file import BitcodeFile, BitcodeSymbol
+from ferrule.ir.lto.bitcode_file import SELECT_LARGEST, SELECT_SAME_SIZE, BitcodeFile, BitcodeSymbol
 
 MACHINES = {
     b"x86_64": coff.IMAGE_FILE_MACHINE_AMD64,
@@ -21,6 +21,8 @@ MACHINES = {
     **dict.fromkeys((b"i386", b"i486", b"i586", b"i686"), coff.IMAGE_FILE_MACHINE_I386),
 }
 SYSTEMS = (b"windows", b"win32", b"mingw", b"cygwin", b"uefi")
+BY_SIZE = {SELECT_LARGEST: coff.IMAGE_COMDAT_SELECT_LARGEST, SELECT_SAME_SIZE: coff.IMAGE_COMDAT_SELECT_SAME_SIZE}
+LARGEST_COMPARED = 16 << 20  # the stand-in holds that many zeros; these comdats are for tables of virtual functions
 
 
 def machine_for(file: BitcodeFile) -> int:
@@ -37,11 +39,19 @@ def stand_in_for(file: BitcodeFile) -> Source:
     leaders = [symbol for symbol in file.symbols if symbol.is_defined and symbol.name == symbol.comdat]
     if len(leaders) + plain > MAX_SECTIONS:
         raise FerruleError(f"{file.source}: too many comdats for one bitcode file: {len(leaders):,}")
-    comdats = {symbol.name: writer.add_comdat(b".text", coff.CODE, symbol.name) for symbol in leaders}
+    sizes = file.comdat_sizes() if any(symbol.selection in BY_SIZE for symbol in leaders) else {}
+    comdats = {symbol.name: add_comdat(writer, symbol, sizes.get(symbol.ir_name)) for symbol in leaders}
     for symbol in file.symbols:
         if not (symbol.is_defined and symbol.name in comdats):
             add_symbol(writer, symbol, comdats.get(symbol.comdat, plain), in_comdat=symbol.comdat in comdats)
     return Source(memoryview(writer.finish()), file.source.path, file.source.member)
+
+
+def add_comdat(writer: ObjectWriter, leader: BitcodeSymbol, size: int | None) -> int:
+    """Only a variable's size is known before its code is generated."""
+    if size is None or size > LARGEST_COMPARED or leader.selection not in BY_SIZE:
+        return writer.add_comdat(b".text", coff.CODE, leader.name)
+    return writer.add_comdat(b".text", coff.CODE, leader.name, BY_SIZE[leader.selection], size)
 
 
 def add_symbol(writer: ObjectWriter, symbol: BitcodeSymbol, section: int, *, in_comdat: bool) -> None:

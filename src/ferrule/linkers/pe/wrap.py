@@ -12,7 +12,7 @@ def request_wrappers(link: Link) -> None:
     symbols = link.symbols
     for name in link.options.wrapped_symbols:
         original, real = symbols.find(link.c_name(name)), symbols.find(link.c_name(b"__real_" + name))
-        if real:
+        if real and not symbols.alias[real]:  # a weak reference loads nothing
             symbols.refer_to(symbols.named(link.c_name(name)))
         if original and symbols.kind[original] != LAZY:
             symbols.refer_to(symbols.named(link.c_name(b"__wrap_" + name)))
@@ -23,7 +23,7 @@ def apply_wrappers(link: Link) -> None:
     redirections, slots = {}, {}
     for name in link.options.wrapped_symbols:
         original, wrapper = symbols.find(link.c_name(name)), symbols.find(link.c_name(b"__wrap_" + name))
-        if real := symbols.find(link.c_name(b"__real_" + name)):
+        if (real := symbols.find(link.c_name(b"__real_" + name))) and original and symbols.kind[original] != LAZY:
             redirections[real] = original
         if original and wrapper:
             redirections[original] = wrapper
