@@ -258,6 +258,7 @@ def test_errors_name_the_bitcode_and_change_no_file(kind):
     assert "elf.o: this bitcode is for" in error(c("elf", "int x;", kind, "--target=aarch64-linux"))
     assert "is for ios" in error(c("ios", "int main() {}", kind, "--target=arm64-apple-ios15"))
     assert "cut.o: " in error(write("cut.o", Path(main).read_bytes()[:900]))
+    assert "bogus" in error(c("asm", 'int main(void) { __asm__("bogus"); }', kind))
     assert "unsupported flag" in error(main, "--thinlto-index-only") and not Path("out").exists()
 
 

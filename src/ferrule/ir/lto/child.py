@@ -21,6 +21,7 @@ UNUSABLE_LIBRARY = 3  # an exit status
 LTO_CODEGEN_PIC_MODEL_STATIC = 0
 LTO_CODEGEN_PIC_MODEL_DYNAMIC = 1
 NEVER_PRUNE = -1
+SEVERITIES = ("error", "warning", "note", "remark")
 # What libLTO calls the stages of ThinLTO, and what lld does.
 THIN_STAGES = {
     "0.original": "0.preopt",
@@ -29,6 +30,16 @@ THIN_STAGES = {
     "3.imported": "3.import",
     "4.opt": "4.opt",
 }
+
+
+def hear(severity: int, message: bytes, _: int) -> None:
+    """Without this, full LTO drops warnings, and goes on after an error in inline assembly."""
+    print(f"{SEVERITIES[severity]}: {message.decode(errors='replace')}", file=sys.stderr, flush=True)
+    if severity == 0:
+        os._exit(1)
+
+
+HANDLER = ctypes.CFUNCTYPE(None, c_int, c_char_p, c_void_p)(hear)
 
 
 class Generator:
@@ -97,6 +108,7 @@ class Generator:
 
     def full_generator(self) -> c_void_p:
         generator, bitcode = self.create("lto_codegen_create_in_local_context"), self.modules[0]
+        self.call("lto_codegen_set_diagnostic_handler", generator, HANDLER, None)
         module = self.create(
             "lto_module_create_in_codegen_context", bitcode, c_size_t(len(bitcode)), self.job["names"][0], generator
         )
