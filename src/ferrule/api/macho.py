@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 
 from ferrule.api import Result, StrPath, attempt, thread_count, words
-from ferrule.core.arguments import expand_response_files, split_gnu
+from ferrule.core.arguments import expand_response_files, split_gnu, wants_relinking
 from ferrule.core.errors import Diagnostics
 from ferrule.linkers.macho import link as linker
 from ferrule.linkers.macho.flags import FlagReader
@@ -68,6 +68,7 @@ def read_flags(arguments: list[str], environment: Mapping[str, str]) -> Options:
     options.traces_search = "RC_TRACE_DYLIB_SEARCHING" in environment
     options.needs_exact_subtype = "LD_DYLIB_CPU_SUBTYPES_MUST_MATCH" in environment
     FlagReader(options).read([each for each in arguments if each != "-v"])
+    options.relinks = wants_relinking(options.incremental, environment)
     return options
 
 

@@ -44,6 +44,7 @@ def run(arguments: list[str], reporter: Reporter) -> LinkResult | None:
         print(f"{BANNER}\n{reporter.program}: compatible with ld64.lld", file=sys.stderr)
         if not options.inputs:
             return None
+    reporter.verbose = "-v" in arguments
     reporter.error_limit = options.error_limit
     notes: list[str] = []
     try:

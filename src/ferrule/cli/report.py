@@ -48,6 +48,7 @@ class Reporter:
     def print_messages(self, errors: tuple[str, ...]) -> None:
         shown = errors[: self.error_limit or None]
         lines = [f"loaded {source}" for source in self.diagnostics.loaded] if self.verbose else []
+        lines += self.diagnostics.remarks if self.verbose else []
         lines += [f"warning: {warning}" for warning in self.diagnostics.warnings]
         lines += [f"error: {error}" for error in shown]
         if len(shown) < len(errors):

@@ -9,7 +9,7 @@ from ferrule.core.inputs import read_text
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from collections.abc import Callable, Mapping
 
 MAX_NESTING = 32
 BLANKS = " \t\r\n\0"
@@ -94,3 +94,11 @@ def expand_response_files(
             raise FerruleError(f"{path}: response files are nested more than {MAX_NESTING} deep")
         expanded += expand_response_files(split(read_text(path)), split, (*within, os.path.abspath(path)))
     return expanded
+
+
+def wants_relinking(flag: bool | None, environment: Mapping[str, str]) -> bool:
+    """A no from either wins, so that a user can turn off what a build tool passes by itself."""
+    setting = environment.get("FERRULE_INCREMENTAL", "")
+    if setting not in ("", "0", "1"):
+        raise FerruleError(f"FERRULE_INCREMENTAL: expected 0 or 1, but got '{setting}'")
+    return setting != "0" and (setting == "1" if flag is None else flag)

@@ -35,6 +35,14 @@ class Diagnostics:
         self.warnings: list[str] = []
         self.errors: list[str] = []
         self.loaded: list[object] = []  # the inputs, in order, for a verbose run to show
+        self.remarks: list[str] = []  # also for a verbose run
+
+    def mark(self) -> tuple[int, int, int]:
+        return len(self.warnings), len(self.errors), len(self.loaded)
+
+    def rewind(self, mark: tuple[int, int, int]) -> None:
+        """Forget what was found since a `mark`, because the work is starting again."""
+        del self.warnings[mark[0] :], self.errors[mark[1] :], self.loaded[mark[2] :]
 
     def report(self, message: str, *, tolerated: bool) -> None:
         (self.warnings if tolerated else self.errors).append(message)

@@ -8,6 +8,8 @@ import os
 
 from ferrule.core.mapping import Mapping
 
+OWN_DESCRIPTORS = "/proc/self/fd"
+
 
 def processor_count() -> int:
     if hasattr(os, "sched_getaffinity"):
@@ -43,6 +45,22 @@ def reserve_space(descriptor: int, offset: int, size: int) -> None:
         except OSError as error:
             if error.errno not in (errno.EINVAL, errno.EOPNOTSUPP, errno.ENOSPC):  # a write tells if space is short
                 raise
+
+
+def create_unnamed(folder: str, mode: int) -> int | None:
+    """Open a file that vanishes with the process unless it is given a name, if the host and file system can."""
+    try:
+        return os.open(folder, os.O_TMPFILE | os.O_RDWR, mode) if os.path.isdir(OWN_DESCRIPTORS) else None
+    except (OSError, AttributeError):
+        return None
+
+
+def give_name(descriptor: int, path: str) -> None:
+    descriptors = os.open(OWN_DESCRIPTORS, os.O_RDONLY)
+    try:
+        os.link(str(descriptor), path, src_dir_fd=descriptors)
+    finally:
+        os.close(descriptors)
 
 
 def write_at(descriptor: int, offset: int, data: memoryview) -> None:

@@ -51,9 +51,11 @@ def version_of(status: os.stat_result) -> tuple[int, int]:
 class InputFiles:
     """Opens the inputs of one piece of work, from any thread. No descriptor stays open."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, keeps_origins: bool = False) -> None:
+        self.keeps_origins = keeps_origins  # which also keeps every file's bytes
         self.paths: list[str] = []
         self.mapped: list[tuple[str, os.stat_result]] = []
+        self.opened: dict[int, tuple[Source, os.stat_result]] = {}  # by the id of what owns the bytes
 
     def open(self, path: str) -> Source:
         self.paths.append(path)
@@ -62,12 +64,20 @@ class InputFiles:
                 status = os.fstat(file.fileno())
                 large = status.st_size >= SMALLEST_MAPPED
                 mapping = map_file(file.fileno(), status.st_size) if large else None
-                if mapping is None:
-                    return Source(memoryview(file.readall()), path)
+                owner = file.readall() if mapping is None else mapping
         except OSError as error:
             raise file_error("open", path, error) from error
-        self.mapped.append((path, status))
-        return Source(memoryview(mapping), path)  # type: ignore[arg-type]
+        if mapping is not None:
+            self.mapped.append((path, status))
+        source = Source(memoryview(owner), path)  # type: ignore[arg-type]
+        if self.keeps_origins and len(source.data) == status.st_size:
+            self.opened[id(owner)] = source, status
+        return source
+
+    def origin_of(self, source: Source) -> tuple[str, os.stat_result | None, int]:
+        """Return the file that some bytes lie in, as it was when it was opened, and their offset there."""
+        whole, status = self.opened.get(id(source.data.obj), (source, None))
+        return whole.path, status, address_of(source.data) - address_of(whole.data)
 
     def check_unchanged(self) -> None:
         """Raise if a mapped file was rewritten. One that was removed or replaced still has its old bytes here."""

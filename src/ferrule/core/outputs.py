@@ -1,7 +1,7 @@
 """Output files that appear whole or not at all.
 
-Each is written under a temporary name beside its final one. Only when all are complete are they renamed, so a
-failure leaves the old files as they were.
+Each is written beside its final place, under a temporary name or, so that a kill leaves nothing behind, none. Only
+when all are complete are they renamed, so a failure leaves the old files as they were.
 """
 
 from __future__ import annotations
@@ -11,9 +11,10 @@ import os
 import stat
 
 from ferrule.core.errors import FerruleError, file_error
-from ferrule.core.host import reserve_space, write_at
+from ferrule.core.host import create_unnamed, give_name, reserve_space, write_at
 
 RESERVE_AHEAD = 32 << 20
+NEW_FILE = os.O_RDWR | os.O_CREAT | os.O_EXCL
 DESCRIPTOR_PATHS = ("/dev/stdout", "/dev/stderr", "/dev/fd/", "/proc/")  # links, which may lead to a regular file
 
 
@@ -28,9 +29,10 @@ class OutputFile:
             self.is_device = is_device(path)
             folder = os.environ.get("TMPDIR", "/tmp") if self.is_device else os.path.dirname(path)
             self.temporary = os.path.join(folder, f".ferrule-{os.urandom(8).hex()}.tmp")
-            self.descriptor = os.open(
-                self.temporary, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o777 if executable else 0o666
-            )
+            mode = 0o777 if executable else 0o666
+            unnamed = create_unnamed(folder or os.curdir, mode)
+            self.has_name = unnamed is None
+            self.descriptor = os.open(self.temporary, NEW_FILE, mode) if unnamed is None else unnamed
         except OSError as error:
             raise file_error("write", path, error) from error
 
@@ -55,8 +57,14 @@ class OutputFile:
 
     def close(self) -> None:
         descriptor, self.descriptor = self.descriptor, -1
+        if descriptor < 0:
+            return
         try:
             os.ftruncate(descriptor, self.size)
+            if not self.has_name:
+                give_name(descriptor, self.temporary)
+        except OSError as error:
+            raise file_error("write", self.path, error) from error
         finally:
             os.close(descriptor)
 
@@ -96,17 +104,21 @@ class Outputs:
 
     def __init__(self) -> None:
         self.files: list[OutputFile] = []
+        self.paths: set[str] = set()
 
     def create(self, path: str, *, executable: bool = False) -> OutputFile:
-        if any(os.path.abspath(path) == os.path.abspath(file.path) and not file.is_device for file in self.files):
+        if os.path.abspath(path) in self.paths:
             raise FerruleError(f"cannot write {path}: two outputs have that name")
         self.files.append(OutputFile(path, executable=executable))
+        if not self.files[-1].is_device:
+            self.paths.add(os.path.abspath(path))
         return self.files[-1]
 
     def write(self, path: str, data: bytes | memoryview) -> None:
         file = self.create(path)
         file.grow(len(data))
         file.write_at(0, data)
+        file.close()  # there may be more such files than a process can keep open
 
     def commit(self) -> None:
         """Put the files in place. The first, which a build tool takes as the sign of success, goes last."""

@@ -39,6 +39,7 @@ def write_result(total: Total, options: MergeOptions) -> None:
             write_as_indexed(total, rows, file)
         # The old output may hold runs whose files are gone, so the new one is on disk before it takes its place.
         if options.delete_inputs:
+            file.close()
             flush_to_disk(file.temporary)
         outputs.commit()
     if options.delete_inputs:

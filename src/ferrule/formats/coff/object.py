@@ -23,6 +23,8 @@ from ferrule.core.span import Span, before, c_string, damaged, find, literal, pa
 from ferrule.formats.coff.constants import (
     ALIGN_SHIFT,
     DEFAULT_ALIGNMENT,
+    DERIVED_TYPE_MASK,
+    FUNCTION_TYPE,
     IMAGE_SCN_ALIGN_MASK,
     IMAGE_SCN_LNK_NRELOC_OVFL,
     IMAGE_SCN_TYPE_NO_PAD,
@@ -321,6 +323,13 @@ def alignment_of(characteristics: int64_t) -> int64_t:
 @cython.nogil
 def symbol_value(symbol: Span) -> int64_t:
     return u32(symbol, SYMBOL_VALUE)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+def is_function(symbol: Span) -> cython.bint:
+    return symbol_type(symbol) & DERIVED_TYPE_MASK == FUNCTION_TYPE
 
 
 @cython.cfunc

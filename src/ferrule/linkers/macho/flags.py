@@ -87,6 +87,7 @@ TOGGLES = {
     "traces_search": ("--print-dylib-search", ""),
     "warns_of_install_name": ("--warn-dylib-install-name", "--no-warn-dylib-install-name"),
     "saves_temporaries": ("-save-temps", ""),
+    "incremental": ("-incremental", "-no_incremental"),
 }
 SWITCHES |= {flag: (option, flag == pair[0]) for option, pair in TOGGLES.items() for flag in pair if flag}
 SYNONYMS = {

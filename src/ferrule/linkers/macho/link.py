@@ -23,6 +23,10 @@ from ferrule.linkers.macho.relocations import RelocationError
 from ferrule.linkers.macho.state import Link
 from ferrule.linkers.macho.synthesis import Synthesis
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from ferrule.passes.relink.state import State
+
 
 class LinkResult:
     """Holding on to this holds the links' memory, which a process that is about to exit need not free."""
@@ -39,7 +43,22 @@ def link(options: Options, diagnostics: Diagnostics, notes: list[str]) -> LinkRe
     Warnings collect in `diagnostics`, and what -t, -why_load and -why_live have to say in `notes`.
     """
     check_options(options)
-    timings, files = start_timing(options), InputFiles()
+    timings, noted = start_timing(options), len(notes)
+    if not options.relinks:
+        return link_with_state(options, diagnostics, notes, timings, None)
+    from ferrule.linkers.macho.relink.steps import link_incrementally
+
+    def attempt(state: State | None) -> LinkResult:
+        del notes[noted:]
+        return link_with_state(options, diagnostics, notes, timings, state)
+
+    return link_incrementally(options, diagnostics, attempt)
+
+
+def link_with_state(
+    options: Options, diagnostics: Diagnostics, notes: list[str], timings: Timings, state: State | None
+) -> LinkResult:
+    files = InputFiles(keeps_origins=state is not None)
     architectures = [find_architecture(name) for name in reversed(dict.fromkeys(reversed(options.architectures)))]
     links = [Link(options, each, diagnostics, files, notes) for each in architectures]
     if len(links) > 1:
@@ -53,6 +72,7 @@ def link(options: Options, diagnostics: Diagnostics, notes: list[str]) -> LinkRe
         file = outputs.create(or_standard_output(options.output), executable=options.file_type != MH_OBJECT)
         for each in links:
             each.outputs = outputs
+            timings.run(each.start_relinking, state)
         try:
             maps = link_slices(links, file, timings)
         finally:
@@ -61,6 +81,8 @@ def link(options: Options, diagnostics: Diagnostics, notes: list[str]) -> LinkRe
 
                 reproduce(links)
             files.check_unchanged()
+        for relink in filter(None, (each.relink for each in links)):
+            timings.run(relink.finish_relinking)
         if options.map_file:
             outputs.write(or_standard_output(options.map_file), os.fsencode(maps))
         if options.dependency_info or options.symbol_order_file or options.time_trace is not None:

@@ -155,7 +155,10 @@ class Loader:
         with source:
             header = Header(source.data)
             if header.file_type == MH_OBJECT and header.cpu == self.link.architecture.cpu:
-                scanner.scan(source.data, hides)
+                if self.link.relink:
+                    self.link.relink.scan(source, scanner, hides=hides)
+                else:
+                    scanner.scan(source.data, hides)
                 if scanner.reader.word_size != self.link.architecture.word_size:
                     raise FormatError("the header's width is not that of its processor", offset=0)
         return header
@@ -206,6 +209,8 @@ class Loader:
         while (position := link.resolver.hear_claims(scanner, number, position)) != FINISHED:
             yield self.load_wanted()
         link.order.extend([number])
+        if link.relink:
+            link.relink.note_symbols(file.source, number)
 
     def add_own_object(self, name: str, writer: ObjectWriter) -> InputObject:
         file = InputObject(Source(memoryview(writer.to_bytes()), f"<{name}>"))

@@ -101,6 +101,8 @@ class Options:
     uuid = True
     debug_map = True
     records_times = False
+    incremental: bool | None = None  # what the flags say
+    relinks = False
     keeps_folded_stabs = False
     keeps_private_externs = False
     lists_locals = True

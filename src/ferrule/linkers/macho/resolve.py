@@ -8,6 +8,7 @@ comes first. The methods that can cause that stop and return, and are called aga
 import cython
 from cython.cimports.libc.stdint import int64_t
 
+from ferrule.core.columns import Column32
 from ferrule.core.digest import PREFETCH_DISTANCE, DigestTable, digest_of, mix, mix_bytes
 from ferrule.core.span import Span, borrow, c_string, starts_with, to_bytes, u8
 from ferrule.formats.archive.index import SymbolIndex
@@ -60,6 +61,7 @@ class Resolver:
     tables: Tables
     symbols: Symbols
     atoms: Atoms
+    by_saved_name: Column32  # in a relink, the symbols that have been met, which spares looking their digests up
     group_table: DigestTable
     groups: list[tuple[bytes, bytes, int, int]]  # segment, name, flags, role
     duplicates: list[tuple[int, int, int, int]]  # the symbol, and the later definition's file, atom and offset
@@ -70,6 +72,7 @@ class Resolver:
 
     def __init__(self, tables: Tables) -> None:
         self.tables, self.symbols, self.atoms = tables, tables.symbols, tables.atoms
+        self.by_saved_name = Column32(tables.arena)
         self.group_table = DigestTable(tables.arena)
         self.group_table.skip_number()
         self.groups = [(b"", b"", 0, ROLE_IGNORED)]
@@ -150,9 +153,7 @@ class Resolver:
             self.symbols.table.expect(claims.digest.get(claims.index.peek(claim + PREFETCH_DISTANCE)))
             index, kind, flags = claims.index.get(claim), claims.kind.get(claim), claims.flags.get(claim)
             name, value, length = claims.name.get(index), claims.value.get(claim), claims.length.get(claim)
-            symbol = (
-                self.symbols.add(name, claims.digest.get(index)) if flags & EXTERNAL else self.symbols.add_local(name)
-            )
+            symbol = self.external_symbol(claims, index) if flags & EXTERNAL else self.symbols.add_local(name)
             self.tables.files.entries.set(first_entry + index, symbol)
             if kind == DEFINED:
                 atom = first_atom + claims.atom.get(claim) - 1 if claims.atom.get(claim) else 0
@@ -164,6 +165,16 @@ class Resolver:
             elif self.refer(symbol, flags & REFERENCED, file):
                 return claim + 1
         return FINISHED
+
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    def external_symbol(self, claims: Claims, index: int64_t) -> int64_t:
+        saved = claims.saved_name.peek(index)
+        symbol = self.by_saved_name.peek(saved) or self.symbols.add(claims.name.get(index), claims.digest.get(index))
+        if saved:
+            self.by_saved_name.set(saved, symbol)
+        return symbol
 
     @cython.cfunc
     @cython.inline

@@ -75,19 +75,21 @@ class Claims:
     flags: Column32
     name: SpanColumn
     digest: DigestColumn
+    saved_name: Column32  # its number among a relink's saved names, if the scan was recalled
     atom: Column32  # one more than its number in the object
     value: Column64
     length: Column32
 
     def __init__(self, arena: Arena) -> None:
         self.index, self.kind, self.flags = Column32(arena), Column8(arena), Column32(arena)
-        self.name, self.digest = SpanColumn(arena), DigestColumn(arena)
+        self.name, self.digest, self.saved_name = SpanColumn(arena), DigestColumn(arena), Column32(arena)
         self.atom, self.value, self.length = Column32(arena), Column64(arena), Column32(arena)
 
     @cython.cfunc
     @cython.nogil
     def start(self) -> None:
         clear(self.index)
+        clear(self.saved_name)
         clear(self.kind)
         clear(self.flags)
         clear(self.atom)
@@ -129,10 +131,13 @@ class Scanner:
         self.section_keys, self.references = Column64(tables.arena), Column32(tables.arena)
         self.unit = FirstEntry()
 
-    def scan(self, data: memoryview, hides: cython.bint) -> None:
-        """If it `hides`, the object's external symbols become private."""
+    def start(self, data: memoryview) -> None:
         self.reader.read(self.splitter.arena.hold(data))
         self.sections.resize(self.reader.section_count)
+
+    def scan(self, data: memoryview, hides: cython.bint) -> None:
+        """If it `hides`, the object's external symbols become private."""
+        self.start(data)
         self.hides = hides
         with cython.nogil:
             self.read_sections()

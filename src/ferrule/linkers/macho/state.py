@@ -20,6 +20,8 @@ from ferrule.linkers.macho.tables import ROLE_PLAIN, Tables
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from ferrule.linkers.macho.method_lists import MethodLists
+    from ferrule.linkers.macho.relink.steps import Relink
+    from ferrule.passes.relink.state import State
 
 
 class InputObject:
@@ -84,6 +86,13 @@ class Link:
         self.symbol_order = b""
         self.thunk_bodies = Column32(self.arena)  # by atom, if there are any
         self.method_lists: MethodLists | None = None
+        self.relink: Relink | None = None
+
+    def start_relinking(self, state: State | None) -> None:
+        if state:
+            from ferrule.linkers.macho.relink.steps import Relink
+
+            self.relink = Relink(self, state)
         self.outputs = Outputs()  # which all slices share
         self.kept_objects: dict[
             str, int

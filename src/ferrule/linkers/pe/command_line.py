@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ferrule.core.arguments import expand_response_files, split_gnu, split_windows
+from ferrule.core.arguments import expand_response_files, split_gnu, split_windows, wants_relinking
 from ferrule.core.errors import FerruleError
 from ferrule.formats.coff.export_request import parse_number
 from ferrule.linkers.pe.flags import FlagReader, split_flag
@@ -40,6 +40,7 @@ class LinkCommand:
             self.options.command_line.append(argument)
 
     def read_environment(self, environment: Mapping[str, str]) -> None:
+        self.options.relinks = wants_relinking(self.options.incremental, environment)
         self.options.reproduction = self.options.reproduction or environment.get("LLD_REPRODUCE")
         if self.options.time_stamp is None and (epoch := environment.get("SOURCE_DATE_EPOCH")):
             try:

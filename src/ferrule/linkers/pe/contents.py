@@ -52,9 +52,15 @@ class Contents:
     @cython.cfunc
     @cython.inline
     @cython.nogil
+    def start_of(self, section: int64_t) -> int64_t:
+        return self.sections.rva.get(section) + self.rva_to_offset.get(self.sections.output.get(section))
+
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
     def copy_section(self, file: InputObject, section: int64_t) -> None:
         number = self.sections.output.get(section)
-        start = self.sections.rva.get(section) + self.rva_to_offset.get(number)
+        start = self.start_of(section)
         contents = self.sections.contents(section)
         is_zeroed: cython.bint = self.sections.characteristics.get(section) & IMAGE_SCN_CNT_UNINITIALIZED_DATA != 0
         if is_zeroed or contents.size == 0:  # the file may hold only some of it, and that may be among code's padding
@@ -79,5 +85,5 @@ def copy_sections(link: Link, layout: Layout) -> Contents:
         for start in range(output.file_offset, output.file_offset + output.raw_size, BYTES_PER_TASK)
     ]
     link.workers.for_each(pieces, lambda piece: contents.fill(piece[0], piece[1], padding))
-    link.for_each_object(contents.copy_object)
+    link.for_each_object(link.relink.copier(contents) if link.relink else contents.copy_object)
     return contents

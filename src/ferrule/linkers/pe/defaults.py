@@ -41,10 +41,8 @@ def completed(given: Options) -> Options:
         options.fold = FOLD_ALL if options.strip_unreferenced else FOLD_NOTHING
     if options.merge_string_tails is None:
         options.merge_string_tails = options.fold != FOLD_NOTHING and not options.mingw
-    if options.strip_unreferenced or options.fold != FOLD_NOTHING or options.order_file:
-        options.keep_unchanged_import_library = False  # as with link.exe, which then never links incrementally
-    elif options.keep_unchanged_import_library is None:
-        options.keep_unchanged_import_library = True
+    if not (options.strip_unreferenced or options.fold != FOLD_NOTHING or options.order_file):  # as with link.exe
+        options.keep_unchanged_import_library = options.incremental is not False
     if options.dynamic_base is None:
         options.dynamic_base = options.relocatable
     if options.build_id is None:

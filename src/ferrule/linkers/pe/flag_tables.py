@@ -12,7 +12,7 @@ SWITCHES = {
     "dll": "dll",
     "dynamicbase": "dynamic_base",
     "fat-lto-objects": "use_embedded_bitcode",
-    "incremental": "keep_unchanged_import_library",
+    "incremental": "incremental",
     "call-graph-profile-sort": "sort_by_call_graph",
     "kill-at": "kill_at",
     "largeaddressaware": "large_address_aware",

@@ -15,6 +15,10 @@ from ferrule.linkers.pe.layout import lay_out
 from ferrule.linkers.pe.options import Options
 from ferrule.linkers.pe.state import Link
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from ferrule.passes.relink.state import State
+
 
 class LinkResult:
     """Holding on to this holds the link's memory, which a process that is about to exit need not free."""
@@ -29,28 +33,37 @@ class LinkResult:
 
 def link(options: Options, diagnostics: Diagnostics) -> LinkResult:
     """Write the outputs, or raise FerruleError and change no file. Warnings collect in `diagnostics`."""
-    timings = optional.start_timing(options)
+    timings, mark = optional.start_timing(options), diagnostics.mark()
     sizes = [size for size in PAGE_SIZES if size >= options.pdb_page_size]
     for size in sizes[:-1]:  # only writing a PDB shows how large it is, and very few outgrow the first size
         try:
             return link_with_page_size(options, size, diagnostics, timings)
         except PagesTooSmallError:
-            diagnostics.warnings.clear()
+            diagnostics.rewind(mark)
     return link_with_page_size(options, sizes[-1], diagnostics, timings)
 
 
 def link_with_page_size(options: Options, page_size: int, diagnostics: Diagnostics, timings: Timings) -> LinkResult:
-    with Outputs() as outputs:
-        state = Link(completed(options), diagnostics, outputs)
-        state.options.pdb_page_size = page_size
-        try:
-            run_passes(state, timings)
-        finally:
-            optional.write_reproduction(state)
-            state.files.check_unchanged()
-        diagnostics.checkpoint()
-        timings.run(outputs.commit)
-    return LinkResult(state, timings)
+    def attempt(saved: State | None) -> LinkResult:
+        with Outputs() as outputs:
+            state = Link(completed(options), diagnostics, outputs)
+            state.options.pdb_page_size = page_size
+            try:
+                timings.run(optional.start_relinking, state, saved)
+                run_passes(state, timings)
+                timings.run(optional.finish_relinking, state)
+            finally:
+                optional.write_reproduction(state)
+                state.files.check_unchanged()
+            diagnostics.checkpoint()
+            timings.run(outputs.commit)
+        return LinkResult(state, timings)
+
+    if not options.relinks:
+        return attempt(None)
+    from ferrule.linkers.pe.relink.steps import link_incrementally
+
+    return link_incrementally(completed(options), diagnostics, attempt)
 
 
 def run_passes(link: Link, timings: Timings) -> None:

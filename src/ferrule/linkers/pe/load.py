@@ -53,6 +53,8 @@ class Loader:
         options = link.options
         self.search = link.search = search_for(link)
         self.resolver = Resolver(link.sections, link.symbols, options.mingw, bool(options.allow_duplicate_weak))
+        if link.relink:
+            self.resolver.by_saved_name.add_zeros(len(link.relink.names))
         self.directives = Directives(link)
         self.queue: list[Request] = []
         self.bitcode: dict[Source, BitcodeFile] = {}  # still to be compiled, by its stand-in
@@ -209,6 +211,7 @@ class LoadStages:
         link = loader.link
         self.loader = loader
         self.scanner = Scanner(link.arena, link.sections, link.groups, link.options.mingw)
+        self.scans = link.relink.scans(self.scanner) if link.relink else None
 
     def prepare(self, batch: list[Registered]) -> None:
         self.read(batch[0])
@@ -225,7 +228,7 @@ class LoadStages:
     def read(self, item: Registered) -> None:
         with item.source:
             if isinstance(item, InputObject):
-                self.scanner.scan(item)
+                (self.scans or self.scanner).scan(item)
             elif isinstance(item, Library):
                 item.read_index()
 
@@ -239,6 +242,8 @@ class LoadStages:
         else:
             with item.source:
                 loader.resolver.add_object(item, self.scanner.claims)
+            if self.scans:
+                self.scans.note_symbols(item)
             if self.scanner.directives:
                 loader.enqueue_wanted_members()
                 for name in loader.directives.apply(bytes(self.scanner.directives.view()), item.source):

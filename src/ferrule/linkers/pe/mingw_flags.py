@@ -54,6 +54,8 @@ SWITCHES = {
     "shared": "/dll",
     "dll": "/dll",
     "Bshareable": "/dll",
+    "incremental": "/incremental",
+    "no-incremental": "/incremental:no",
     "kill-at": "/kill-at",
     "enable-stdcall-fixup": "/stdcall-fixup",
     "disable-stdcall-fixup": "/stdcall-fixup:no",

@@ -18,6 +18,19 @@ if TYPE_CHECKING:
     from collections.abc import Callable
 
     from ferrule.linkers.pe.debuginfo.pdb import Pdb
+    from ferrule.passes.relink.state import State
+
+
+def start_relinking(link: Link, state: State | None) -> None:
+    if state:
+        from ferrule.linkers.pe.relink.steps import Relink
+
+        link.relink = Relink(link, state)
+
+
+def finish_relinking(link: Link) -> None:
+    if link.relink:
+        link.relink.finish()
 
 
 def check_symbols(link: Link, duplicates: list[tuple[int, int, int, int]], undefined: list[int]) -> None:

@@ -156,7 +156,9 @@ class Options:
         self.output: str | None = None
         self.import_library: str | None = None
         self.write_import_library: bool | None = None
-        self.keep_unchanged_import_library: bool | None = None
+        self.incremental: bool | None = None  # what the flag says
+        self.relinks = False
+        self.keep_unchanged_import_library = False
         self.output_definition_file: str | None = None
         self.reproduction: str | None = None
         self.input_list: str | None = None

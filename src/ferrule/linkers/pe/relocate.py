@@ -246,7 +246,8 @@ def field_size(operation: int64_t) -> int64_t:
 def find_base_relocations(link: Link) -> bytes:
     types = RelocationTypes(link)
     found: dict[int, Column32] = {}
-    link.for_each_object(lambda file: found.setdefault(file.number, address_fields(file, types)))
+    find = link.relink.address_fields if link.relink else address_fields
+    link.for_each_object(lambda file: found.setdefault(file.number, find(file, types)))
     rvas, kinds = Column32(link.arena), Column32(link.arena)
     fields: Column32
     for _, fields in sorted(found.items()):
@@ -278,7 +279,13 @@ def add_address_fields(file: InputObject, section: int64_t, types: RelocationTyp
         if operation in (ADDRESS_64, ADDRESS_32) and file.sections.moves_with_image(
             target_section(file, target_index(file, record))
         ):
-            fields.append(
-                file.sections.rva.get(section) + min(relocation_place(record), file.sections.size.get(section))
-            )
-            fields.append(IMAGE_REL_BASED_DIR64 if operation == ADDRESS_64 else IMAGE_REL_BASED_HIGHLOW)
+            add_address_field(file.sections, section, relocation_place(record), operation, fields)
+
+
+@cython.cfunc
+@cython.nogil
+def add_address_field(
+    sections: Sections, section: int64_t, place: int64_t, operation: int64_t, fields: Column32
+) -> None:
+    fields.append(sections.rva.get(section) + min(place, sections.size.get(section)))
+    fields.append(IMAGE_REL_BASED_DIR64 if operation == ADDRESS_64 else IMAGE_REL_BASED_HIGHLOW)

@@ -16,18 +16,16 @@ from cython.cimports.libc.stdint import int64_t
 
 from ferrule.core.columns import Column32, clear
 from ferrule.core.digest import PREFETCH_DISTANCE, DigestColumn, digest_of
-from ferrule.core.span import Span, damaged, equal, starts_with
+from ferrule.core.span import damaged, equal, starts_with
 from ferrule.formats.archive.index import SymbolIndex
 from ferrule.formats.coff.constants import (
-    DERIVED_TYPE_MASK,
-    FUNCTION_TYPE,
     IMAGE_COMDAT_SELECT_ANY,
     IMAGE_COMDAT_SELECT_EXACT_MATCH,
     IMAGE_COMDAT_SELECT_LARGEST,
     IMAGE_COMDAT_SELECT_NODUPLICATES,
     IMAGE_COMDAT_SELECT_SAME_SIZE,
 )
-from ferrule.formats.coff.object import symbol_type, symbol_value, weak_default
+from ferrule.formats.coff.object import is_function, symbol_value, weak_default
 from ferrule.linkers.pe.input_object import InputObject, own_section
 from ferrule.linkers.pe.scan import COMDAT_DEFINITION, COMMON_BLOCK, DEFINITION, REFERENCE, WEAK_REFERENCE, Claims
 from ferrule.linkers.pe.sections import (
@@ -61,6 +59,7 @@ class Resolver:
     mingw: cython.bint
     allow_duplicate_weak: cython.bint
     postponed: Column32
+    by_saved_name: Column32  # in a relink, the symbols that have been met, which spares looking their digests up
 
     def __init__(self, sections: Sections, symbols: Symbols, mingw: bool, allow_duplicate_weak: bool) -> None:
         self.duplicates = []
@@ -68,7 +67,7 @@ class Resolver:
         self.symbols = symbols
         self.mingw = mingw
         self.allow_duplicate_weak = allow_duplicate_weak
-        self.postponed = Column32(symbols.kind.arena)
+        self.postponed, self.by_saved_name = Column32(symbols.kind.arena), Column32(symbols.kind.arena)
 
     def add_object(self, file: InputObject, claims: Claims) -> None:
         with cython.nogil:
@@ -87,7 +86,10 @@ class Resolver:
     @cython.inline
     @cython.nogil
     def intern(self, file: InputObject, claims: Claims, claim: int64_t) -> int64_t:
-        symbol = self.symbols.intern(claims.name.get(claim), claims.digest.get(claim))
+        saved = claims.saved_name.peek(claim)
+        symbol = self.by_saved_name.peek(saved) or self.symbols.intern(claims.name.get(claim), claims.digest.get(claim))
+        if saved:
+            self.by_saved_name.set(saved, symbol)
         file.symbol_ids.set(claims.index.get(claim), symbol)
         return symbol
 
@@ -96,19 +98,18 @@ class Resolver:
     @cython.nogil
     def weigh(self, file: InputObject, claims: Claims, claim: int64_t) -> None:
         kind = claims.kind.get(claim)
-        record = file.coff.symbol(claims.index.get(claim))
         if kind == REFERENCE:
             self.symbols.refer_to(self.intern(file, claims, claim))
         elif kind == COMDAT_DEFINITION:
-            self.weigh_comdat(file, self.intern(file, claims, claim), record, claims.comdat_size.get(claim))
+            self.weigh_comdat(file, self.intern(file, claims, claim), claims, claim)
         elif kind == COMMON_BLOCK:
-            self.weigh_common(file, self.intern(file, claims, claim), symbol_value(record))
+            self.weigh_common(file, self.intern(file, claims, claim), claims.value.get(claim))
         elif kind == WEAK_REFERENCE:
             symbol = self.intern(file, claims, claim)
             if self.symbols.kind.get(symbol) == LAZY:
                 self.symbols.kind.set(symbol, UNDEFINED)
             self.postponed.append(claim)  # its default may come later in the object
-        elif self.fate(own_section(file, record)) == UNDECIDED:
+        elif self.fate(claims.section.get(claim)) == UNDECIDED:
             self.postponed.append(claim)
         else:
             self.weigh_definition(file, claims, claim)
@@ -131,8 +132,7 @@ class Resolver:
     @cython.cfunc
     @cython.nogil
     def weigh_definition(self, file: InputObject, claims: Claims, claim: int64_t) -> None:
-        record = file.coff.symbol(claims.index.get(claim))
-        section = own_section(file, record)
+        section, value = claims.section.get(claim), claims.value.get(claim)
         if self.fate(section) != LIVE:
             # The winning COMDAT should define it too, unless it is the private name of a weak symbol's default.
             if not (self.mingw and starts_with(claims.name.get(claim), b".weak.")):
@@ -140,9 +140,9 @@ class Resolver:
             return
         symbol = self.intern(file, claims, claim)
         if not self.is_taken(symbol) or self.symbols.flags.get(symbol) & IS_IMPORT:
-            self.symbols.define(symbol, file.number, section, symbol_value(record), function_flag(record))
-        elif not self.is_same_constant(symbol, section, symbol_value(record)):
-            self.duplicate(symbol, file.number, section, symbol_value(record))
+            self.symbols.define(symbol, file.number, section, value, IS_FUNCTION * claims.is_function.get(claim))
+        elif not self.is_same_constant(symbol, section, value):
+            self.duplicate(symbol, file.number, section, value)
 
     @cython.cfunc
     @cython.nogil
@@ -154,13 +154,14 @@ class Resolver:
     @cython.cfunc
     @cython.inline
     @cython.nogil
-    def weigh_comdat(self, file: InputObject, symbol: int64_t, record: Span, stated_size: int64_t) -> None:
-        section = own_section(file, record)
+    def weigh_comdat(self, file: InputObject, symbol: int64_t, claims: Claims, claim: int64_t) -> None:
+        section, stated_size = claims.section.get(claim), claims.comdat_size.get(claim)
         if self.symbols.kind.get(symbol) == DEFINED and not self.beats(symbol, section, stated_size):
             self.sections.state.set(section, DISCARDED)
             return
         self.sections.state.set(section, LIVE)
-        self.symbols.define(symbol, file.number, section, symbol_value(record), IS_COMDAT | function_flag(record))
+        flags = IS_COMDAT | IS_FUNCTION * claims.is_function.get(claim)
+        self.symbols.define(symbol, file.number, section, claims.value.get(claim), flags)
         self.symbols.comdat_size.set(symbol, stated_size)
 
     @cython.cfunc
@@ -244,7 +245,7 @@ class Resolver:
         if self.fate(section) != LIVE:
             return 0
         symbol = self.symbols.add_unnamed()
-        self.symbols.define(symbol, file.number, section, symbol_value(record), function_flag(record))
+        self.symbols.define(symbol, file.number, section, symbol_value(record), IS_FUNCTION * is_function(record))
         return symbol
 
     @cython.cfunc
@@ -282,13 +283,6 @@ class Resolver:
             for section in range(file.first_section, file.end_section):
                 if self.sections.parent.get(section):
                     self.sections.state.set(section, self.fate(section))
-
-
-@cython.cfunc
-@cython.inline
-@cython.nogil
-def function_flag(record: Span) -> int64_t:
-    return IS_FUNCTION if symbol_type(record) & DERIVED_TYPE_MASK == FUNCTION_TYPE else 0
 
 
 def digest_names(index: SymbolIndex) -> DigestColumn:

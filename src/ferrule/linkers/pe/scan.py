@@ -44,6 +44,7 @@ from ferrule.formats.coff.object import (
     comdat_selection,
     defined_length,
     defines_section,
+    is_function,
     section_characteristics,
     section_size,
     storage_class,
@@ -85,6 +86,10 @@ class Claims:
     index: Column32
     name: SpanColumn
     digest: DigestColumn
+    saved_name: Column32  # its number among a relink's saved names, if the scan was recalled
+    section: Column32
+    value: Column32
+    is_function: Column8
     comdat_size: Column32
 
     def __init__(self, arena: Arena) -> None:
@@ -92,6 +97,10 @@ class Claims:
         self.index = Column32(arena)
         self.name = SpanColumn(arena)
         self.digest = DigestColumn(arena)
+        self.saved_name = Column32(arena)
+        self.section = Column32(arena)
+        self.value = Column32(arena)
+        self.is_function = Column8(arena)
         self.comdat_size = Column32(arena)
 
     @cython.cfunc
@@ -101,6 +110,10 @@ class Claims:
         clear(self.index)
         clear(self.name)
         clear(self.digest)
+        clear(self.saved_name)
+        clear(self.section)
+        clear(self.value)
+        clear(self.is_function)
         clear(self.comdat_size)
 
 
@@ -327,6 +340,9 @@ class Scanner:
         self.claims.index.append(index)
         self.claims.name.append(name)
         self.claims.digest.append(digest_of(name))
+        self.claims.section.append(own_section(file, symbol))
+        self.claims.value.append(symbol_value(symbol))
+        self.claims.is_function.append(is_function(symbol))
         self.claims.comdat_size.append(comdat_size)
 
     @cython.cfunc

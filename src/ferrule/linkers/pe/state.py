@@ -32,6 +32,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
 
+    from ferrule.linkers.pe.relink.steps import Relink
+
 SECTIONS_PER_BATCH = 2000
 
 
@@ -53,7 +55,8 @@ class Link:
         self.options = options
         self.diagnostics = diagnostics
         self.outputs = outputs
-        self.files = InputFiles()
+        self.files = InputFiles(keeps_origins=options.relinks)
+        self.relink: Relink | None = None
         self.search = FileSearch([])  # until loading starts
         self.workers = Workers(options.threads)
         self.arena = Arena()

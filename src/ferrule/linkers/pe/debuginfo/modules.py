@@ -5,6 +5,8 @@ commit   add the module's source files and global symbols to the PDB's tables, a
 finish   write the stream
 """
 
+from __future__ import annotations
+
 import cython
 from cython.cimports.libc.stdint import int64_t
 
@@ -37,14 +39,18 @@ from ferrule.formats.pdb.msf import Space, Stream
 from ferrule.formats.pdb.symbol_index import SymbolIndex
 from ferrule.linkers.pe.debuginfo.frames import FrameTables, append_frames
 from ferrule.linkers.pe.debuginfo.source_files import SourceFiles
-from ferrule.linkers.pe.debuginfo.symbol_records import GlobalRecords, SymbolRewriter
+from ferrule.linkers.pe.debuginfo.symbol_records import TO_LINES, GlobalRecords, SymbolRewriter
 from ferrule.linkers.pe.debuginfo.type_sources import TypeSources
-from ferrule.linkers.pe.debuginfo.types import MergedTypes, final_index
+from ferrule.linkers.pe.debuginfo.types import MergedTypes, merged_index
 from ferrule.linkers.pe.groups import CODEVIEW_SYMBOLS, FRAME_DATA
 from ferrule.linkers.pe.input_object import InputObject
 from ferrule.linkers.pe.relocate import Relocator
 from ferrule.linkers.pe.sections import LIVE
 from ferrule.linkers.pe.state import Link
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from ferrule.core.threads import Stages
 
 SECTIONS_AHEAD = 4
 
@@ -123,7 +129,12 @@ def write_modules(
     link: Link, tables: ModuleTables, sources: TypeSources, types: MergedTypes, relocator: Relocator
 ) -> None:
     objects = [file for file in link.input_objects() if file.has_codeview and file.number not in sources.unusable]
-    link.workers.pipeline(objects, lambda: ModuleStages(link, tables, sources, types, relocator))
+
+    def make_stages() -> Stages[InputObject]:
+        stages = ModuleStages(link, tables, sources, types, relocator)
+        return link.relink.module_stages(stages) if link.relink else stages
+
+    link.workers.pipeline(objects, make_stages)
     tables.frames.sort()
     link.counts["Source files"] = len(tables.source_files.list_offsets)
     link.counts["Module symbol records"] = tables.symbol_count
@@ -167,16 +178,20 @@ class ModuleStages:
         self.lines = Buffer(link.arena)
         self.files = Column32(link.arena)
 
-    def prepare(self, file: InputObject) -> None:
-        source, nothing = self.sources.by_object.get(file.number), Column32(self.link.arena)
-        indices, id_indices = (source.indices, source.id_indices) if source else (nothing, nothing)
-        self.rewriter.start_module(self.tables.module_numbers[file.number], indices, id_indices)
+    def start(self, file: InputObject) -> None:
+        self.rewriter.start_module(self.tables.module_numbers[file.number])
         self.strings = self.checksums = part(file.coff.data, 0, 0)
         self.unknown_subsection = 0
         self.has_old_format = False
         clear(self.lines)
         clear(self.frames)
         clear(self.old_frames)
+
+    def prepare(self, file: InputObject) -> None:
+        self.start(file)
+        source, nothing = self.sources.by_object.get(file.number), Column32(self.link.arena)
+        self.rewriter.indices = source.indices if source else nothing
+        self.rewriter.id_indices = source.id_indices if source else nothing
         with file.source, cython.nogil:
             self.find_sections(file)
             for position in range(self.kept.size):
@@ -228,7 +243,7 @@ class ModuleStages:
         if kind == DEBUG_S_SYMBOLS:
             self.rewriter.add_subsection(body, relocated)
         elif kind == DEBUG_S_LINES:
-            self.copy_subsection(kind, relocated)
+            self.rewriter.trail.note_copy(body, TO_LINES, self.copy_subsection(kind, relocated))
         elif kind == DEBUG_S_INLINEELINES:
             self.remap_inlinees(body, self.copy_subsection(kind, relocated))
         elif kind == DEBUG_S_FRAMEDATA:
@@ -253,11 +268,11 @@ class ModuleStages:
     @cython.cfunc
     @cython.nogil
     def remap_inlinees(self, inlinees: Span, start: int64_t) -> None:
+        self.rewriter.trail.note_copy(inlinees, TO_LINES, start)
         at: int64_t = INLINEES_START
         while at < inlinees.size:
-            self.lines.put32(
-                start + at + INLINEE_ID, final_index(self.rewriter.id_indices, u32(inlinees, at + INLINEE_ID))
-            )
+            merged = merged_index(self.rewriter.id_indices, u32(inlinees, at + INLINEE_ID))
+            self.rewriter.trail.put_index(self.lines, TO_LINES, start + at + INLINEE_ID, merged)
             at = after_inlinee(inlinees, at)
 
     def commit(self, file: InputObject) -> None:

@@ -40,9 +40,9 @@ class Pdb:
 
     def merge_types(self) -> None:
         """This needs no addresses, so it runs while the image is laid out."""
-        self.types = types.merge_types(
-            self.link, self.type_sources.in_rounds(), self.fixed[info.TPI_STREAM], self.fixed[info.IPI_STREAM]
-        )
+        streams = self.fixed[info.TPI_STREAM], self.fixed[info.IPI_STREAM]
+        relink = None if self.stripped else self.link.relink
+        self.types = types.merge_types(self.link, self.type_sources.in_rounds(), *streams, relink)
 
     def check_definitions(self) -> None:
         if self.link.options.warn_odr:

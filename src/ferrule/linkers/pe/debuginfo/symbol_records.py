@@ -32,7 +32,6 @@ from ferrule.formats.codeview.symbols import (
     PLAIN,
     PROCEDURE,
     PROCEDURE_NAME,
-    PROCEDURE_TYPE,
     S_END,
     S_GPROC32,
     S_GPROC32_ID,
@@ -54,7 +53,46 @@ from ferrule.formats.codeview.symbols import (
     names_an_id,
 )
 from ferrule.formats.pdb.symbol_index import sort_key
-from ferrule.linkers.pe.debuginfo.types import final_index
+from ferrule.linkers.pe.debuginfo.types import IS_ID, merged_index
+
+# Where a module's bytes go.
+TO_SYMBOLS = 0
+TO_GLOBALS = 1
+TO_LINES = 2
+DESTINATION_BITS = 2
+
+
+@cython.final
+@cython.cclass
+class Trail:
+    """Where the type indices and the relocated bytes went. It is kept only for a relink, which has to patch those.
+
+    A place is an offset above a destination.
+    """
+
+    is_kept: cython.bint
+    indices: Column32  # places, above the bit IS_ID
+    originals: SpanColumn  # what was copied, in the input,
+    copies: Column32  # and the place of each copy
+
+    def __init__(self, arena: Arena) -> None:
+        self.indices, self.originals, self.copies = Column32(arena), SpanColumn(arena), Column32(arena)
+
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    def put_index(self, out: Buffer, destination: int64_t, at: int64_t, merged: int64_t) -> None:
+        out.put32(at, merged >> 1)
+        if self.is_kept and merged >> 1 >= FIRST_TYPE_INDEX:
+            self.indices.append((at << DESTINATION_BITS | destination) << 1 | merged & IS_ID)
+
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    def note_copy(self, original: Span, destination: int64_t, at: int64_t) -> None:
+        if self.is_kept:
+            self.originals.append(original)
+            self.copies.append(at << DESTINATION_BITS | destination)
 
 
 @cython.final
@@ -121,6 +159,7 @@ class SymbolRewriter:
     string_fields: Column32  # the places in `stream` that hold an offset into the object's string table
     count: int64_t
     unknown_kinds: Column32
+    trail: Trail
 
     layouts: SymbolLayouts
     function_types: Column32
@@ -134,18 +173,20 @@ class SymbolRewriter:
         self.offered = GlobalRecords(arena)
         self.string_fields = Column32(arena)
         self.unknown_kinds = Column32(arena)
+        self.trail = Trail(arena)
         self.layouts = SymbolLayouts(arena)
         self.function_types = function_types
         self.scopes = Column32(arena)
 
-    def start_module(self, number: int64_t, indices: Column32, id_indices: Column32) -> None:
-        self.id_indices = id_indices
+    def start_module(self, number: int64_t) -> None:
         self.module_number = number
-        self.indices = indices
         self.count = 0
         self.offered.forget()
         clear(self.string_fields)
         clear(self.unknown_kinds)
+        clear(self.trail.indices)
+        clear(self.trail.originals)
+        clear(self.trail.copies)
         clear(self.stream)
         self.stream.append32(CV_SIGNATURE_C13)
 
@@ -169,30 +210,42 @@ class SymbolRewriter:
         if treatment == GLOBAL_DATA or (is_outermost and treatment in (STATIC_DATA, DECLARATION)):
             require(record, global_name_offset(record), 0, b"a symbol record is too short for its kind")
             name = c_string(record, global_name_offset(record))
-            self.offered.end_record(self.copy(record, relocated, self.offered.records), name, treatment == DECLARATION)
+            start = self.copy(record, relocated, self.offered.records, TO_GLOBALS)
+            self.offered.end_record(start, name, treatment == DECLARATION)
             if treatment != STATIC_DATA:
                 return
         self.count += 1
         if treatment == UNKNOWN or (is_outermost and treatment == CLOSES_SCOPE):  # which an unknown record opened
             self.skip(record, treatment)
             return
-        start = self.copy(record, relocated, self.stream)
+        start = self.copy(record, relocated, self.stream, TO_SYMBOLS)
         if treatment != PLAIN:
             self.treat(record, treatment, start)
 
     @cython.cfunc
     @cython.inline
     @cython.nogil
-    def copy(self, record: Span, relocated: Span, out: Buffer) -> int64_t:
+    def copy(self, record: Span, relocated: Span, out: Buffer, destination: int64_t) -> int64_t:
         start = out.append(relocated)
+        self.trail.note_copy(record, destination, start)
         if record.size & (RECORD_ALIGNMENT - 1):
             end_symbol_record(out, start)
         field = self.layouts.type_field(record_kind(record))
-        if field and names_an_id(record_kind(record)):
-            out.put32(start + field, final_index(self.id_indices, u32(record, field)))
-        elif field:
-            out.put32(start + field, final_index(self.indices, u32(record, field)))
+        if field:
+            self.trail.put_index(out, destination, start + field, self.merged_field(record, u32(record, field)))
         return start
+
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    def merged_field(self, record: Span, index: int64_t) -> int64_t:
+        """In a PDB a procedure names its type, where in an object it names its id."""
+        if not names_an_id(record_kind(record)):
+            return merged_index(self.indices, index)
+        merged = merged_index(self.id_indices, index)
+        if record_kind(record) not in (S_GPROC32_ID, S_LPROC32_ID) or merged >> 1 < FIRST_TYPE_INDEX:
+            return merged
+        return self.function_types.get((merged >> 1) - FIRST_TYPE_INDEX) if merged & IS_ID else T_NOTTRANS << 1
 
     @cython.cfunc
     @cython.nogil
@@ -222,7 +275,8 @@ class SymbolRewriter:
         elif treatment == ID_LIST:
             for position in range(u32(record, ID_LIST_COUNT)):
                 field = ID_LIST_START + position * TYPE_INDEX_SIZE
-                self.stream.put32(start + field, final_index(self.id_indices, u32(record, field)))
+                merged = merged_index(self.id_indices, u32(record, field))
+                self.trail.put_index(self.stream, TO_SYMBOLS, start + field, merged)
         elif treatment == FILE_STATIC:
             require(record, FILESTATIC_FILE_NAME, 4, b"a symbol record is too short for its kind")
             self.string_fields.append(start + FILESTATIC_FILE_NAME)
@@ -235,10 +289,6 @@ class SymbolRewriter:
         is_global: cython.bint = kind in (S_GPROC32, S_GPROC32_ID)
         if kind in (S_GPROC32_ID, S_LPROC32_ID):
             self.stream.put16(start + RECORD_KIND, S_GPROC32 if is_global else S_LPROC32)
-            function = u32(self.stream.span(), start + PROCEDURE_TYPE) - FIRST_TYPE_INDEX
-            if function >= 0:
-                is_known: cython.bint = function < self.function_types.size
-                self.stream.put32(start + PROCEDURE_TYPE, self.function_types.get(function) if is_known else T_NOTTRANS)
         reference = self.offered.records.size
         name = fitting_name(c_string(record, PROCEDURE_NAME))
         append_reference(

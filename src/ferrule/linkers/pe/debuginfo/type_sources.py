@@ -22,7 +22,7 @@ SIGNATURE = CV_SIGNATURE_C13.to_bytes(SIGNATURE_SIZE, "little")
 class TypeSource:
     """A run of type records."""
 
-    indices: Column32  # once it is merged, the final index of each record
+    indices: Column32  # once it is merged, the `merged_index` of each record
     id_indices: Column32  # the same, unless its ids are numbered apart from its types
     digests: DigestColumn  # kept only if it is another's base
 
@@ -34,6 +34,10 @@ class TypeSource:
         self.base: TypeSource | None = None  # its own records are numbered after the first `base_count` of these
         self.base_count = 0
         self.is_base = False
+        self.saved_indices: memoryview | None = None  # what a relink has in place of `indices`
+
+    def release(self) -> None:
+        self.source.release(self.start, len(self.records))
 
 
 class TypeSources:

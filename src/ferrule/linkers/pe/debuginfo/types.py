@@ -9,6 +9,8 @@ then goes through three stages:
     finish   copy the new records only, with their indices rewritten, straight to the file
 """
 
+from __future__ import annotations
+
 import cython
 from cython.cimports.libc.stdint import int64_t
 
@@ -16,10 +18,10 @@ from ferrule.core.arena import Arena
 from ferrule.core.buffer import Buffer
 from ferrule.core.columns import Column, Column8, Column32, clear
 from ferrule.core.crc import Crc32
-from ferrule.core.digest import PREFETCH_DISTANCE, DigestColumn, DigestTable, digest_of, mix
+from ferrule.core.digest import PREFETCH_DISTANCE, Digest, DigestColumn, DigestTable, digest_of, mix
 from ferrule.core.inputs import Source
 from ferrule.core.numbers import MAX_U32, align_up
-from ferrule.core.span import Span, borrow, damaged, part, u32
+from ferrule.core.span import NOT_FOUND, Span, borrow, damaged, part, u32
 from ferrule.formats.codeview.records import (
     FIRST_TYPE_INDEX,
     RECORD_ALIGNMENT,
@@ -43,6 +45,10 @@ from ferrule.formats.pdb.type_stream import BUCKET_COUNT, INDEX_OFFSET_INTERVAL,
 from ferrule.linkers.pe.debuginfo.type_sources import TypeSource
 from ferrule.linkers.pe.state import Link
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from ferrule.linkers.pe.relink.steps import Relink
+
 # The progress of a record.
 UNSEEN = 0
 WAITING = 1  # for the digests of records that come after it
@@ -50,13 +56,22 @@ DIGESTED_TYPE = 2
 DIGESTED_ID = 3
 END_MARKER = 4  # of precompiled types: it has an index, but is not copied
 
+# A merged index is kept above this bit, which says whose numbering it is in: set for the ids', clear for the types'.
+IS_ID = 1
+
 BYTES_PER_DISTINCT_RECORD = 200  # of input, roughly; it only sizes the tables
 
 
 @cython.final
 @cython.cclass
 class MergedStream:
-    table: DigestTable  # a record's number is its index, less FIRST_TYPE_INDEX
+    table: DigestTable  # in a full link, a record's number here is its index, less FIRST_TYPE_INDEX
+    saved_table: DigestTable  # in a relink, the records of the last full link; `table` has only the others
+    saved_indices: Column32  # in a relink, the merged index of each record of those two tables, or 0 until it is met
+    other_indices: Column32
+    is_relinking: cython.bint
+    tag: int64_t  # IS_ID or 0
+    count: int64_t
     size: int64_t
     index_offsets: Column32
     hashes: list[bytes]  # of each object's new records
@@ -65,8 +80,10 @@ class MergedStream:
     kept_records: list[bytes]  # only for /WARN-ODR
     output: TypeStream
 
-    def __init__(self, arena: Arena, stream: Stream, expected_count: int64_t) -> None:
-        self.table = DigestTable(arena, expected_count)
+    def __init__(self, arena: Arena, stream: Stream, tag: int64_t, expected_count: int64_t) -> None:
+        self.table, self.saved_table = DigestTable(arena, expected_count), DigestTable(arena)
+        self.saved_indices, self.other_indices = Column32(arena), Column32(arena)
+        self.tag = tag
         self.index_offsets = Column32(arena)
         self.hashes, self.first_numbers, self.origins, self.kept_records = [], [], [], []
         self.output = TypeStream(stream)
@@ -74,35 +91,71 @@ class MergedStream:
     def finish(self) -> None:
         self.output.finish(b"".join(self.hashes), self.index_offsets.view())
 
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    def next_index(self) -> int64_t:
+        return (FIRST_TYPE_INDEX + self.count) << 1 | self.tag
+
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    def expect(self, digest: Digest) -> None:
+        if self.is_relinking:
+            self.saved_table.expect(digest)
+        else:
+            self.table.expect(digest)
+
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    def index_of(self, digest: Digest) -> int64_t:
+        """Return a record's merged index, which for a new one is `next_index`."""
+        if not self.is_relinking:
+            return (FIRST_TYPE_INDEX + self.table.add(digest)) << 1 | self.tag
+        number = self.saved_table.find(digest)
+        if number == NOT_FOUND:
+            number = self.table.add(digest)
+            if number == self.other_indices.size:
+                self.other_indices.append(self.next_index())
+            return self.other_indices.get(number)
+        if not self.saved_indices.get(number):
+            self.saved_indices.set(number, self.next_index())
+        return self.saved_indices.get(number)
+
 
 @cython.final
 @cython.cclass
 class MergedTypes:
     types: MergedStream
     ids: MergedStream
-    function_types: Column32  # by the number of an id: the type of the function that it stands for
+    function_types: Column32  # by the number of an id: the merged type of the function that it stands for
     input_count: int64_t
     crc: Crc32
 
     def __init__(self, arena: Arena, types: Stream, ids: Stream, input_size: int64_t) -> None:
-        self.types = MergedStream(arena, types, input_size // BYTES_PER_DISTINCT_RECORD)
-        self.ids = MergedStream(arena, ids, input_size // BYTES_PER_DISTINCT_RECORD // 3)
+        self.types = MergedStream(arena, types, 0, input_size // BYTES_PER_DISTINCT_RECORD)
+        self.ids = MergedStream(arena, ids, IS_ID, input_size // BYTES_PER_DISTINCT_RECORD // 3)
         self.function_types = Column32(arena)
         self.crc = Crc32(arena)
 
 
-def merge_types(link: Link, rounds: list[list[TypeSource]], types: Stream, ids: Stream) -> MergedTypes:
+def merge_types(
+    link: Link, rounds: list[list[TypeSource]], types: Stream, ids: Stream, relink: Relink | None
+) -> MergedTypes:
     """This reads nothing that later passes change, so it can run beside them."""
     input_size = sum([len(source.records) for sources in rounds for source in sources])
-    merged = MergedTypes(link.arena, types, ids, input_size)
+    is_recalled = relink is not None and not relink.state.is_saving
+    merged = MergedTypes(link.arena, types, ids, 0 if is_recalled else input_size)
+    make_stages = relink.type_stages(merged) if relink else lambda: TypeStages(link, merged)
     for sources in rounds:
-        link.workers.pipeline(sources, lambda: TypeStages(link, merged))
+        link.workers.pipeline(sources, make_stages)
     merged.types.finish()
     merged.ids.finish()
     link.counts["Input type records"] = merged.input_count
     link.counts["Bytes of input type records"] = input_size
-    link.counts["Merged TPI records"] = len(merged.types.table)
-    link.counts["Merged IPI records"] = len(merged.ids.table)
+    link.counts["Merged TPI records"] = merged.types.count
+    link.counts["Merged IPI records"] = merged.ids.count
     return merged
 
 
@@ -113,6 +166,7 @@ class NewRecords:
 
     stream: MergedStream
     numbers: Column32
+    first: int64_t  # the place of the first in the stream
     size: int64_t
     space: Space
     turn: int64_t  # how many objects came before
@@ -124,14 +178,34 @@ class NewRecords:
     @cython.cfunc
     @cython.inline
     @cython.nogil
-    def add(self, number: int64_t, index: int64_t, size: int64_t) -> None:
+    def add(self, number: int64_t, size: int64_t) -> None:
         start = self.stream.size
         self.numbers.append(number)
         self.size += size
         self.stream.size += size
         if start == 0 or self.stream.size // INDEX_OFFSET_INTERVAL > start // INDEX_OFFSET_INTERVAL:
-            self.stream.index_offsets.append(index)
+            self.stream.index_offsets.append(FIRST_TYPE_INDEX + self.stream.count)
             self.stream.index_offsets.append(start)
+        self.stream.count += 1
+
+    def start(self) -> None:
+        clear(self.numbers)
+        self.first, self.size = self.stream.count, 0
+
+    def reserve(self, origin: Source) -> None:
+        stream = self.stream
+        self.space = stream.output.stream.reserve(self.size)
+        self.turn = len(stream.hashes)
+        stream.hashes.append(b"")
+        stream.kept_records.append(b"")
+        stream.first_numbers.append(self.first)
+        stream.origins.append(origin)
+
+    def write(self, records: Buffer, hashes: Column32, keeps_records: bool) -> None:
+        self.stream.hashes[self.turn] = bytes(hashes.view())
+        if keeps_records:
+            self.stream.kept_records[self.turn] = bytes(records.view())
+        self.stream.output.stream.msf.fill(self.space, records.view())
 
 
 @cython.final
@@ -155,6 +229,7 @@ class TypeStages:
     new_ids: NewRecords
     scratch: Buffer
     hashes: Column32
+    has_unknown_kind: cython.bint
 
     def __init__(self, link: Link, merged: MergedTypes) -> None:
         arena = link.arena
@@ -298,23 +373,17 @@ class TypeStages:
             self.indices.add_rows_of(source.base.indices, 0, self.base_count)
         self.indices.resize(self.progress.size)
         self.merged.input_count += self.order.size
-        if self.fields.unknown_kind:
+        self.has_unknown_kind = self.fields.unknown_kind != 0
+        if self.has_unknown_kind:
             kind, self.fields.unknown_kind = self.fields.unknown_kind, 0
             self.link.warn_once(f"type records of the unknown kind {kind:#06x} are copied as they are", source.source)
-        new: NewRecords
-        for new in (self.new_types, self.new_ids):
-            clear(new.numbers)
-            new.size = 0
+        self.new_types.start()
+        self.new_ids.start()
         with cython.nogil:
             for position in range(self.order.size):
                 self.assign_index(position)
-        for new in (self.new_types, self.new_ids):
-            new.space = new.stream.output.stream.reserve(new.size)
-            new.turn = len(new.stream.hashes)
-            new.stream.hashes.append(b"")
-            new.stream.kept_records.append(b"")
-            new.stream.first_numbers.append(len(new.stream.table) - new.numbers.size)
-            new.stream.origins.append(source.source)
+        self.new_types.reserve(source.source)
+        self.new_ids.reserve(source.source)
         self.publish(source)
 
     def publish(self, source: TypeSource) -> None:
@@ -333,9 +402,9 @@ class TypeStages:
     def assign_index(self, position: int64_t) -> None:
         ahead = self.order.peek(position + PREFETCH_DISTANCE)
         if self.progress.get(ahead) == DIGESTED_ID:
-            self.merged.ids.table.expect(self.digests.get(ahead))
+            self.merged.ids.expect(self.digests.get(ahead))
         else:
-            self.merged.types.table.expect(self.digests.get(ahead))
+            self.merged.types.expect(self.digests.get(ahead))
         number = self.order.get(position)
         if self.progress.get(number) == END_MARKER:
             return
@@ -345,7 +414,7 @@ class TypeStages:
             record = self.record_in(self.data, number)
             is_function: cython.bint = record_kind(record) in (LF_FUNC_ID, LF_MFUNC_ID)
             self.merged.function_types.append(
-                final_index(self.indices, u32(record, FUNC_ID_TYPE)) if is_function else T_NOTTRANS
+                merged_index(self.indices, u32(record, FUNC_ID_TYPE)) if is_function else T_NOTTRANS << 1
             )
 
     @cython.cfunc
@@ -353,28 +422,24 @@ class TypeStages:
     @cython.nogil
     def look_up(self, new: NewRecords, number: int64_t) -> cython.bint:
         """Tell whether the record is new."""
-        known = new.stream.table.digests.size
-        index = new.stream.table.add(self.digests.get(number))
-        self.indices.set(number, FIRST_TYPE_INDEX + index)
-        if index == known:
-            new.add(
-                number, FIRST_TYPE_INDEX + index, align_up(self.record_in(self.data, number).size, RECORD_ALIGNMENT)
-            )
-        return index == known
+        self.indices.set(number, new.stream.index_of(self.digests.get(number)))
+        if self.indices.get(number) != new.stream.next_index():
+            return False
+        new.add(number, align_up(self.record_in(self.data, number).size, RECORD_ALIGNMENT))
+        return True
 
     def finish(self, source: TypeSource) -> None:
-        new: NewRecords
-        for new in (self.new_types, self.new_ids):
-            with source.source, cython.nogil:
-                clear(self.scratch)
-                clear(self.hashes)
-                for row in range(new.numbers.size):
-                    self.copy_record(new.numbers.get(row))
-            new.stream.hashes[new.turn] = bytes(self.hashes.view())
-            if self.link.options.warn_odr:
-                new.stream.kept_records[new.turn] = bytes(self.scratch.view())
-            new.stream.output.stream.msf.fill(new.space, self.scratch.view())
-        source.source.release(source.start, len(source.records))
+        self.copy_records(source, self.new_types)
+        self.copy_records(source, self.new_ids)
+        source.release()
+
+    def copy_records(self, source: TypeSource, new: NewRecords) -> None:
+        with source.source, cython.nogil:
+            clear(self.scratch)
+            clear(self.hashes)
+            for row in range(new.numbers.size):
+                self.copy_record(new.numbers.get(row))
+        new.write(self.scratch, self.hashes, self.link.options.warn_odr)
 
     @cython.cfunc
     @cython.inline
@@ -382,7 +447,9 @@ class TypeStages:
     def copy_record(self, number: int64_t) -> None:
         start = append_type_record(self.scratch, self.record_in(self.data, number))
         for field in range(self.field_starts.get(number), self.field_starts.get(number + 1)):
-            self.scratch.put32(start + self.fields.offsets.get(field), final_index(self.indices, self.named.get(field)))
+            self.scratch.put32(
+                start + self.fields.offsets.get(field), merged_index(self.indices, self.named.get(field)) >> 1
+            )
         self.hashes.append(
             type_hash(self.scratch.part(start, self.scratch.size - start), self.merged.crc) % BUCKET_COUNT
         )
@@ -391,7 +458,8 @@ class TypeStages:
 @cython.cfunc
 @cython.inline
 @cython.nogil
-def final_index(indices: Column32, index: int64_t) -> int64_t:
+def merged_index(indices: Column32, index: int64_t) -> int64_t:
+    """Return what an object's type index has become, above the bit IS_ID."""
     if index < FIRST_TYPE_INDEX:
-        return index
-    return indices.peek(index - FIRST_TYPE_INDEX) or T_NOTTRANS
+        return index << 1
+    return indices.peek(index - FIRST_TYPE_INDEX) or T_NOTTRANS << 1

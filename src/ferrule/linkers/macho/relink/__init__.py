@@ -1,0 +1,1 @@
+"""The steps of the Mach-O linker that save their results, and that a relink recalls."""

@@ -1,0 +1,71 @@
+"""What a link that saves or reads a state does in place of a full link's steps.
+
+Only the scan of each object is saved. All later passes see the tables that they would see in a full link.
+"""
+
+from __future__ import annotations
+
+from ferrule.core.errors import Diagnostics
+from ferrule.core.inputs import Source
+from ferrule.core.span import address_of
+from ferrule.linkers.macho.options import or_standard_output
+from ferrule.linkers.macho.options import Options
+from ferrule.linkers.macho.relink.scans import Scans
+from ferrule.linkers.macho.scan import Scanner
+from ferrule.linkers.macho.state import Link
+from ferrule.passes.relink.names import SavedNames
+from ferrule.passes.relink.state import Memo, State, UnusableStateError, with_state
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import TypeVar
+
+    Result = TypeVar("Result")
+
+FLAGS_FOR_ONE_RUN = ("--threads", "-print_statistics")
+
+
+def link_incrementally(options: Options, diagnostics: Diagnostics, link: Callable[[State | None], Result]) -> Result:
+    inputs = {name for each in options.inputs for name in (each.name, *each.members)}
+    flags = [word for word in options.command_line if word not in inputs and not word.startswith(FLAGS_FOR_ONE_RUN)]
+    return with_state(or_standard_output(options.output), flags, diagnostics, link)
+
+
+class Relink:
+    def __init__(self, link: Link, state: State) -> None:
+        self.link = link
+        self.state = state
+        self.memos: dict[tuple[int, int], Memo] = {}  # by address and size, as a member may be scanned more than once
+        self.scans: dict[Scanner, Scans] = {}
+        self.names = SavedNames(link.arena, link.architecture.name)
+        if not state.is_saving:
+            if link.architecture.name not in state.shared.places:
+                raise UnusableStateError(f"has nothing for {link.architecture.name}")
+            self.names.load(state.shared)
+            link.resolver.by_saved_name.add_zeros(len(self.names))
+
+    def memo_of(self, source: Source) -> Memo:
+        key = address_of(source.data), len(source.data)
+        if key not in self.memos:
+            self.memos[key] = self.state.memo_of(source, self.link.files)
+        return self.memos[key]
+
+    def scan(self, source: Source, scanner: Scanner, *, hides: bool) -> None:
+        if scanner not in self.scans:
+            self.scans[scanner] = Scans(scanner, self.names)
+        self.scans[scanner].scan(source.data, hides, self.memo_of(source))
+
+    def note_symbols(self, source: Source, number: int) -> None:
+        """Call this as soon as an object's claims have been heard."""
+        if self.state.is_saving:
+            files = self.link.tables.files
+            entries = files.entries.view().cast("I")[files.first_entry[number] : files.end_entry[number]]
+            self.memo_of(source).write("names", entries.cast("B"))
+
+    def finish_relinking(self) -> None:
+        if not self.state.is_saving:
+            self.state.check_unchanged()
+            return
+        self.names.save(self.state.shared, self.link.symbols.name, self.link.symbols.table.digests)
+        self.state.shared.write(self.link.architecture.name, b"")

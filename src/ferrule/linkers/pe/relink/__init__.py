@@ -1,0 +1,1 @@
+"""The steps of the Windows linker that save their results, and that a relink recalls."""

@@ -1,0 +1,140 @@
+"""The places that one object's saved bytes refer to, and how far each has moved since.
+
+An anchor is a global symbol, or one of the object's own sections. Saved bytes are relocated already, so a relink only
+adds to each field the distance that its anchor has moved.
+"""
+
+import cython
+from cython.cimports.libc.stdint import int64_t
+
+from ferrule.core.columns import Column32, Column64, clear
+from ferrule.core.digest import digest_of, mix_bytes
+from ferrule.linkers.pe.input_object import InputObject, own_section
+from ferrule.linkers.pe.relocate import Relocator
+from ferrule.linkers.pe.sections import ABSOLUTE_SECTION, FIRST_SECTION, Sections
+from ferrule.passes.relink.records import Exchange, rows_of
+
+IS_GLOBAL = 1  # a target is a symbol's index above this bit, or else a section, counted as if the object were the first
+
+# An anchor's standing decides how it is relocated, so a relink cannot patch an anchor whose standing has changed.
+NOWHERE = 0
+ABSOLUTE = 1
+IN_IMAGE = 2  # plus the number of its section there
+
+
+@cython.final
+@cython.cclass
+class Anchors:
+    relocator: Relocator
+    sections: Sections
+    saved_output_rvas: Column32
+    targets: Column32
+    standings: Column32
+    addresses: Column64
+    by_index: Column32  # one more than the anchor of each of the object's symbols
+    moves: Column64  # by anchor
+
+    def __init__(self, relocator: Relocator, saved_output_rvas: Column32) -> None:
+        arena = saved_output_rvas.arena
+        self.relocator, self.sections, self.saved_output_rvas = relocator, relocator.sections, saved_output_rvas
+        self.targets, self.standings, self.addresses = Column32(arena), Column32(arena), Column64(arena)
+        self.by_index, self.moves = Column32(arena), Column64(arena)
+
+    @cython.cfunc
+    @cython.nogil
+    def start(self, file: InputObject) -> None:
+        clear(self.targets)
+        clear(self.standings)
+        clear(self.addresses)
+        clear(self.by_index)
+        self.by_index.resize(file.symbol_ids.size)
+
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    def anchor_of(self, file: InputObject, index: int64_t) -> int64_t:
+        if not self.by_index.get(index):
+            target = target_of(file, index)
+            self.targets.append(target)
+            self.standings.append(self.standing_of(section_of(file, target)))
+            self.addresses.append(self.address_of(file, target))
+            self.by_index.set(index, self.targets.size)
+        return self.by_index.get(index) - 1
+
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    def standing_of(self, section: int64_t) -> int64_t:
+        if not self.sections.has_address(section):
+            return NOWHERE
+        return ABSOLUTE if section == ABSOLUTE_SECTION else IN_IMAGE + self.sections.output.get(section)
+
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    def address_of(self, file: InputObject, target: int64_t) -> int64_t:
+        offset = file.symbols.value.get(file.symbol_ids.get(target >> 1)) if target & IS_GLOBAL else 0
+        return self.sections.rva.get(section_of(file, target)) + offset
+
+    @cython.cfunc
+    @cython.nogil
+    def exchange_with(self, file: InputObject, exchange: Exchange) -> cython.bint:
+        """Return False if the same sections are not kept as when the record was saved."""
+        fates = fates_of(file)
+        exchange.in_place(self.targets)
+        exchange.in_place(self.standings)
+        exchange.in_place(self.addresses)
+        return exchange.number(fates) == fates
+
+    @cython.cfunc
+    @cython.nogil
+    def recall(self, file: InputObject, exchange: Exchange) -> cython.bint:
+        """Work out the moves, or return False if the saved bytes cannot be patched."""
+        if not self.exchange_with(file, exchange) or self.saved_output_rvas.size != self.relocator.output_rvas.size:
+            return False
+        clear(self.moves)
+        for anchor in range(self.targets.size):
+            target = self.targets.get(anchor)
+            standing = self.standing_of(section_of(file, target))
+            self.moves.append(self.address_of(file, target) - self.addresses.get(anchor))
+            if standing != self.standings.get(anchor) or (standing == ABSOLUTE and self.moves.get(anchor)):
+                return False
+        return True
+
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    def move_within_section(self, anchor: int64_t) -> int64_t:
+        """Return how much an anchor's offset in its section of the image has changed."""
+        number = self.standings.get(anchor) - IN_IMAGE
+        if number < 0:
+            return 0
+        return self.moves.get(anchor) - self.relocator.output_rvas.get(number) + self.saved_output_rvas.get(number)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+def target_of(file: InputObject, index: int64_t) -> int64_t:
+    if file.symbol_ids.get(index):
+        return index << 1 | IS_GLOBAL
+    section = own_section(file, file.coff.symbol(index))
+    return (section if section < FIRST_SECTION else section - file.first_section + FIRST_SECTION) << 1
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+def section_of(file: InputObject, target: int64_t) -> int64_t:
+    if target & IS_GLOBAL:
+        return file.symbols.section.get(file.symbol_ids.get(target >> 1))
+    return target >> 1 if target >> 1 < FIRST_SECTION else (target >> 1) - FIRST_SECTION + file.first_section
+
+
+@cython.cfunc
+@cython.nogil
+def fates_of(file: InputObject) -> int64_t:
+    """Return a digest of which of an object's sections were kept, and as what."""
+    count = file.end_section - file.first_section
+    digest = digest_of(rows_of(file.sections.state, file.first_section, count))
+    return mix_bytes(digest, rows_of(file.sections.role, file.first_section, count)).low >> 1

@@ -1,0 +1,112 @@
+"""What a link that saves or reads a state does in place of a full link's steps.
+
+Resolution, stripping, folding, layout and the tables of the whole program run as ever, and see the same tables. Only the
+work on one object's bytes is saved: its scan, its type records, its relocated sections and its module stream. A relink
+recalls those, and patches the addresses and type indices that have moved. Whatever it cannot patch it does afresh.
+"""
+
+from __future__ import annotations
+
+from ferrule.core.columns import Column32
+from ferrule.core.errors import Diagnostics
+from ferrule.core.inputs import Source
+from ferrule.linkers.pe.contents import Contents
+from ferrule.linkers.pe.input_object import InputObject
+from ferrule.linkers.pe.options import Options
+from ferrule.linkers.pe.relink.anchors import Anchors
+from ferrule.linkers.pe.relink.contents import SavedContents, recalled_address_fields
+from ferrule.linkers.pe.relink.scans import SavedGroups, Scans
+from ferrule.linkers.pe.relocate import RelocationTypes, address_fields
+from ferrule.linkers.pe.scan import Scanner
+from ferrule.linkers.pe.state import Link
+from ferrule.passes.relink.names import SavedNames
+from ferrule.passes.relink.state import Memo, State, with_state
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import TypeVar
+
+    from ferrule.core.threads import Stages
+    from ferrule.linkers.pe.debuginfo.modules import ModuleStages
+    from ferrule.linkers.pe.debuginfo.type_sources import TypeSource
+    from ferrule.linkers.pe.debuginfo.types import MergedTypes
+    from ferrule.linkers.pe.relink.types import SavedTypes
+
+    Result = TypeVar("Result")
+
+
+def link_incrementally(options: Options, diagnostics: Diagnostics, link: Callable[[State | None], Result]) -> Result:
+    assert options.output, "completed() names the output"
+    # A caller of the library can set options without flags, and these are the ones that records depend on.
+    settings = [*options.command_line, repr((options.mingw, options.keep_dwarf, options.write_pdb, options.image_base))]
+    return with_state(options.output, settings, diagnostics, link)
+
+
+class Relink:
+    def __init__(self, link: Link, state: State) -> None:
+        self.link = link
+        self.state = state
+        self.memos: dict[Source, Memo] = {}
+        self.nothing = Memo(state, {})
+        self.names = SavedNames(link.arena)
+        self.groups = SavedGroups(link.arena, link.groups)
+        self.output_rvas = Column32(link.arena)  # as they were
+        self.types: SavedTypes | None = None
+        if not state.is_saving:
+            self.names.load(state.shared)
+            self.groups.load(state.shared)
+            self.output_rvas.extend(state.shared.require("output rvas").cast("I").tolist())
+
+    def recognise(self, source: Source) -> Memo:
+        memo = self.memos[source] = self.state.memo_of(source, self.link.files)
+        return memo
+
+    def memo_of(self, source: Source) -> Memo:
+        return self.memos.get(source, self.nothing)
+
+    def scans(self, scanner: Scanner) -> Scans:
+        return Scans(scanner, self.names, self.groups, self.recognise)
+
+    def address_fields(self, file: InputObject, types: RelocationTypes) -> Column32:
+        record = self.memo_of(file.source).read("address fields")
+        fields = None if record is None else recalled_address_fields(file, record)
+        return address_fields(file, types) if fields is None else fields
+
+    def copier(self, contents: Contents) -> Callable[[InputObject], None]:
+        idle: list[SavedContents] = []
+        if self.state.is_saving:
+            self.state.shared.write("output rvas", contents.relocator.output_rvas.view())
+
+        def copy(file: InputObject) -> None:
+            try:
+                saved = idle.pop()
+            except IndexError:
+                saved = SavedContents(contents, Anchors(contents.relocator, self.output_rvas))
+            saved.copy_object(file, self.memo_of(file.source))
+            idle.append(saved)
+
+        return copy
+
+    def type_stages(self, merged: MergedTypes) -> Callable[[], Stages[TypeSource]]:
+        from ferrule.linkers.pe.relink.types import RecallingTypeStages, SavedTypes, SavingTypeStages
+
+        types = self.types = SavedTypes(merged, self.state.shared)
+        stages = SavingTypeStages if self.state.is_saving else RecallingTypeStages
+        return lambda: stages(self.link, types, self.memo_of)
+
+    def module_stages(self, stages: ModuleStages) -> Stages[InputObject]:
+        from ferrule.linkers.pe.relink.modules import SavedModuleStages
+
+        assert self.types, "the types are merged first"
+        return SavedModuleStages(stages, self.types, Anchors(stages.relocator, self.output_rvas), self.memo_of)
+
+    def finish(self) -> None:
+        state, symbols = self.state, self.link.symbols
+        if not state.is_saving:
+            state.check_unchanged()
+            return
+        self.names.save(state.shared, symbols.name, symbols.table.digests)
+        self.groups.save(state.shared)
+        if self.types:
+            self.types.save()
