@@ -1,7 +1,7 @@
 """What a link that saves or reads a state does in place of a full link's steps.
 
-Resolution, stripping, folding, layout and the tables of the whole program run as ever, and see the same tables. Only the
-work on one object's bytes is saved: its scan, its type records, its relocated sections and its module stream. A relink
+Resolution, stripping, folding, layout and the tables of the whole program run as ever, and see the same tables. Only
+the work on one object's bytes is saved: its scan, its types, its relocated sections and its module stream. A relink
 recalls those, and patches the addresses and type indices that have moved. Whatever it cannot patch it does afresh.
 """
 
