@@ -8,8 +8,7 @@ from __future__ import annotations
 from ferrule.core.errors import Diagnostics
 from ferrule.core.inputs import Source
 from ferrule.core.span import address_of
-from ferrule.linkers.macho.options import or_standard_output
-from ferrule.linkers.macho.options import Options
+from ferrule.linkers.macho.options import Options, or_standard_output
 from ferrule.linkers.macho.relink.scans import Scans
 from ferrule.linkers.macho.scan import Scanner
 from ferrule.linkers.macho.state import Link
