@@ -16,12 +16,15 @@ TRIPLE = "x86_64-w64-mingw32"
 EMULATED_TLS = "-femulated-tls"
 
 
-def target() -> Target:
+def target(triple: str = TRIPLE) -> Target:
     install("g++-mingw-w64-x86-64-posix", "mingw-w64-x86-64-dev", "wine", "wine64")  # wine is for check.sh
     gcc = Path(run(f"{TRIPLE}-g++-posix", "-print-libgcc-file-name").strip()).parent
     flags = [f"-ffile-prefix-map={gcc}=sdk/gcc", f"-ffile-prefix-map=/usr/{TRIPLE}=sdk/mingw"]
+    if triple != TRIPLE:  # the headers serve every processor
+        install("g++-mingw-w64-i686-posix")
+        flags += ["-isystem", "/usr/share/mingw-w64/include"]
     return Target(
-        TRIPLE,
+        triple,
         ".obj",
         debug=["-g", "-gcodeview"],
         c_flags=flags,

@@ -1,13 +1,15 @@
 """Making, linking, inspecting and running Windows programs, in the current folder."""
 
 import re
+import shutil
 import struct
+from contextlib import chdir
 from functools import cache
 from pathlib import Path
 
 from ferrule.linkers.pe.flags import FlagReader
 from ferrule.linkers.pe.options import Options
-from tests.support.commands import cache_lock, run, write
+from tests.support.commands import ROOT, cache_lock, run, write
 
 MSVC = "x86_64-pc-windows-msvc"
 X86 = "i686-pc-windows-msvc"
@@ -15,6 +17,12 @@ ARM64 = "aarch64-pc-windows-msvc"
 MINGW = "x86_64-w64-mingw32"
 START = ".text\n.globl main\nmain: ret\n"
 BARE = ("/entry:main", "/subsystem:console")
+SYSTEM_LIBRARIES = """
+    advapi32 bcrypt comdlg32 dbghelp gdi32 kernel32 ntdll ole32 oleaut32 shell32 user32 userenv uuid winspool ws2_32
+""".split()
+C_FUNCTIONS = """
+    exit memcmp memcpy memmove memset printf puts strlen wcslen _CxxThrowException __C_specific_handler __CxxFrameHandler3
+""".split()
 
 
 def assemble(name, source, triple=MSVC):
@@ -37,6 +45,19 @@ def import_library(dll, *exports, machine="i386:x86-64"):
     definition = write(f"{stem}.def", "\n".join([f"LIBRARY {dll}", "EXPORTS", *exports]))
     run("llvm-dlltool", "-k", "-m", machine, "-d", definition, "-l", f"{stem}.lib")
     return f"{stem}.lib"
+
+
+def make_msvc_libraries(folder):
+    """Fill a folder with stand-ins for Microsoft's libraries, which cannot be had here."""
+    with chdir(folder):
+        source = (ROOT / "tests/windows/runtime.c").read_text()
+        parts = [compile_source(f"{part}.c", source, f"-D{part}") for part in ("START", "DLL", "DATA")]
+        parts += [import_library("msvcrt.dll", *C_FUNCTIONS), import_library("ntdll.dll", "__chkstk")]
+        for name in ("libcmt", "msvcrtd", "msvcrt"):
+            run("ferrule-lib", f"/out:{name}.lib", *parts)
+        run("ferrule-lib", "/llvmlibempty", "/out:oldnames.lib")
+        for name in SYSTEM_LIBRARIES:
+            shutil.copy(f"/usr/{MINGW}/lib/lib{name}.a", f"{name}.lib")
 
 
 def link(*arguments, out="out.exe", **options):

@@ -1,19 +1,27 @@
 """The settings that docs/build-tools.md gives, with the real tools."""
 
-import shutil
-from contextlib import chdir
+import re
+import sys
+import zipfile
+from pathlib import Path
 
 import pytest
 
-from tests.support.commands import FERRULE_BIN, run, write
+from tests.support.commands import FERRULE_BIN, cache_lock, run, write
 from tests.support.pdb import Pdb
-from tests.support.windows import MINGW, MSVC, compile_source, import_library, read_object, wine
+from tests.support.rust import rust
+from tests.support.windows import (
+    MINGW,
+    MSVC,
+    compile_source,
+    exports_of,
+    import_library,
+    link,
+    make_msvc_libraries,
+    read_object,
+    wine,
+)
 
-RUNTIME = {
-    "start.c": "int main(void); void exit(int); void mainCRTStartup(void) { exit(main()); }",
-    "dll.c": "int _DllMainCRTStartup(void *module, unsigned reason, void *unused) { return 1; }",
-}
-SYSTEM_LIBRARIES = "kernel32 user32 gdi32 winspool shell32 ole32 oleaut32 uuid comdlg32 advapi32".split()
 CMAKE_PROJECT = """
 cmake_minimum_required(VERSION 3.20)
 project(example C RC)
@@ -34,20 +42,40 @@ cpu = 'x86_64'
 endian = 'little'
 [binaries]
 """
+CARGO_PACKAGE = """
+[package]
+name = "example"
+edition = "2024"
+[lib]
+name = "library"
+crate-type = ["cdylib"]
+"""
+RUST_PROGRAM = """
+use std::cell::Cell;
+thread_local!(static NUMBER: Cell<u32> = Cell::new(1));
+struct Noisy;
+impl Drop for Noisy { fn drop(&mut self) { println!("dropped") } }
+#[link(name = "library", kind = "raw-dylib")]
+unsafe extern "C" { safe fn twice(number: u32) -> u32; }
+fn main() {
+    NUMBER.set(5);
+    let elsewhere = std::thread::spawn(|| NUMBER.get()).join().unwrap();
+    let outcome = std::panic::catch_unwind(|| { let _noisy = Noisy; panic!() });
+    println!("{elsewhere} {} {}", twice(NUMBER.get()), outcome.is_err());
+}
+"""
+NUMPY_USER = """
+int printf(const char *, ...);
+unsigned short npy_float_to_half(float);
+double npy_logaddexp(double, double);
+int main(void) { printf("%x %.4f\\n", npy_float_to_half(1.5f), npy_logaddexp(1, 2)); }
+"""
 
 
 @pytest.fixture(scope="session")
 def msvc_environment(tmp_path_factory):
-    """Stands in for Microsoft's libraries, which cannot be had here."""
     folder = tmp_path_factory.mktemp("msvc")
-    with chdir(folder):
-        for name in SYSTEM_LIBRARIES:
-            shutil.copy(f"/usr/{MINGW}/lib/lib{name}.a", f"{name}.lib")
-        objects = [compile_source(name, source) for name, source in RUNTIME.items()]
-        imports = import_library("msvcrt.dll", "exit", "puts")
-        for name in ("libcmt", "msvcrtd", "msvcrt"):
-            run("ferrule-lib", f"/out:{name}.lib", *objects, imports)
-        run("ferrule-lib", "/llvmlibempty", "/out:oldnames.lib")
+    make_msvc_libraries(folder)
     return {"LIB": str(folder), "CFLAGS": "/GS-"}
 
 
@@ -144,3 +172,37 @@ def test_aliases_for_drivers_that_insist_on_a_name(driver, msvc_environment):
 def test_an_alias_never_replaces_a_real_tool():
     write("names/lld-link", "the real one")
     assert "cannot make names/lld-link: File exists" in run("ferrule", "aliases", "names", status=1).err
+
+
+@pytest.mark.parametrize("profile", ["debug", "release"])
+def test_cargo(profile, msvc_environment):
+    write("Cargo.toml", CARGO_PACKAGE)
+    write("src/main.rs", RUST_PROGRAM)
+    write("src/lib.rs", '#[unsafe(no_mangle)] pub extern "C" fn twice(number: u32) -> u32 { number * 2 }')
+    settings = {**msvc_environment, "CARGO_TARGET_X86_64_PC_WINDOWS_MSVC_LINKER": "ferrule-link"}
+    rust("cargo", "build", "--target", MSVC, *["--release"] * (profile == "release"), env=settings)
+    folder = Path("target", MSVC, profile)
+    assert wine(folder / "example.exe") == "dropped\n1 10 true\n"
+    assert "twice" in exports_of(folder / "library.dll")
+    assert b"Ferrule" in b"".join(list(Pdb(folder / "example.pdb").modules())[-1][2])
+
+
+def numpys_math_library():
+    """Microsoft's compiler built it."""
+    with cache_lock("npymath.lib") as library:
+        if not library.exists():
+            wheel = "--platform=win_amd64", "--python-version=3.11", "--only-binary=:all:", "numpy==2.4.6"
+            run(sys.executable, "-m", "pip", "download", "--no-deps", "--dest=wheel", *wheel)
+            with zipfile.ZipFile(next(Path("wheel").iterdir())) as archive:
+                library.write_bytes(archive.read("numpy/_core/lib/npymath.lib"))
+    return library
+
+
+def test_a_library_that_msvc_built(msvc_environment):
+    """It asks for MSVCRT and OLDNAMES, whose files are in lower case."""
+    inputs = compile_source("user.c", NUMPY_USER), numpys_math_library()
+    flags = "/debug", "/nodefaultlib:python311", "/nodefaultlib:msvcprt"
+    refusal = link(*inputs, *flags, "/errorlimit:0", "/demangle:no", env=msvc_environment, status=1).err
+    functions = {name.removeprefix("__imp_") for name in re.findall(r"undefined symbol: (\S+)", refusal)}
+    assert not link(*inputs, *flags, import_library("ucrtbase.dll", *functions), env=msvc_environment).err
+    assert wine("out.exe") == "3e00 2.3133\n"
