@@ -4,6 +4,7 @@ import shutil
 import struct
 import tarfile
 from contextlib import chdir
+from importlib import import_module
 from pathlib import Path
 
 from benchmarks.corpus import windows
@@ -140,14 +141,12 @@ def optimised(job: Job) -> None:
 
 def rust_program(job: Job) -> None:
     """What rustc asks of the linker for a debug build."""
-    from tests.support.rust import WINDOWS, rust
-    from tests.support.windows import make_msvc_libraries
-
-    make_msvc_libraries(job.work)
+    rust, support = import_module("tests.support.rust"), import_module("tests.support.windows")  # which have no types
+    support.make_msvc_libraries(job.work)
     (job.work / "main.rs").write_text(RUST_PROGRAM)
     with chdir(job.work):
         settings = "-Clinker=ferrule-link", "-Clink-arg=/reproduce:repro.tar", "-Lnative=."
-        rust("rustc", "--edition=2024", "-g", "--target", WINDOWS, *settings, "main.rs")
+        rust.rust("rustc", "--edition=2024", "-g", "--target", rust.WINDOWS, *settings, "main.rs")
     with tarfile.open(job.work / "repro.tar") as archive:
         archive.extractall(job.work)
     arguments = []

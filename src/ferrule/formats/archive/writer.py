@@ -2,63 +2,198 @@
 
 from __future__ import annotations
 
-import struct
+import cython
+from cython.cimports.libc.stdint import int64_t
 
-from ferrule.formats.archive.reader import HEADER_END, HEADER_SIZE, LONG_NAMES, NAME_FIELD, SIGNATURE, THIN_SIGNATURE
+from ferrule.core.arena import Arena
+from ferrule.core.buffer import Buffer
+from ferrule.core.columns import Column32, SpanColumn
+from ferrule.core.errors import FerruleError
+from ferrule.core.name_order import in_order_of_name
+from ferrule.core.numbers import MAX_U8, MAX_U32
+from ferrule.core.outputs import OutputFile
+from ferrule.core.span import Span, borrow, literal, part
+from ferrule.core.threads import SMALLEST_THREADED, Workers
+from ferrule.formats.archive.reader import (
+    HEADER_END,
+    HEADER_SIZE,
+    LONG_NAMES,
+    NAME_FIELD,
+    SIGNATURE,
+    SIZE_FIELD,
+    THIN_SIGNATURE,
+)
 
 MAX_MICROSOFT_MEMBERS = 0xFFFE  # its index numbers members in 16 bits; a larger archive has the GNU index only
+SMALLEST_BORROWED = 8 << 10  # a smaller member is cheaper to copy than to write by itself
+PIECES_PER_TASK = 64
 
 
-class NewMember:
-    def __init__(self, name: bytes, data: bytes, symbols: list[bytes]) -> None:
-        self.name = name
-        self.data = data
-        self.symbols = symbols
+@cython.final
+@cython.cclass
+class ArchiveWriter:
+    arena: Arena
+    indexed: cython.bint
+    thin: cython.bint
+    microsoft: cython.bint
+    members: Buffer  # but for the bytes of the large ones
+    borrowed: list[tuple[int, memoryview]]  # those, each with its place in `members`
+    borrowed_size: int64_t
+    offsets: Column32  # by member, from the first
+    headers: dict[bytes, bytes]  # by name, with no size
+    long_names: bytearray
+    symbols: SpanColumn
+    definers: Column32  # by symbol
+    size_field: int64_t
+    finished: list[bytes | memoryview]
+
+    def __init__(self, arena: Arena, member_count: int, *, indexed: bool = True, thin: bool = False) -> None:
+        self.arena, self.indexed, self.thin = arena, indexed, thin
+        self.microsoft = indexed and not thin and member_count <= MAX_MICROSOFT_MEMBERS
+        self.members, self.offsets = Buffer(arena), Column32(arena)
+        self.symbols, self.definers = SpanColumn(arena), Column32(arena)
+        self.borrowed, self.headers, self.long_names, self.finished = [], {}, bytearray(), []
+        self.size_field = SIZE_FIELD.start
+
+    def header_for(self, name: bytes) -> bytes:
+        if name not in self.headers:
+            field = name + b"/"
+            if len(field) > NAME_FIELD.stop or b"/" in name or self.thin:
+                field = b"/%d" % len(self.long_names)
+                self.long_names += name + (b"\0" if self.microsoft else b"/\n")
+            self.headers[name] = header_of(field, b"644", b"")
+        return self.headers[name]
+
+    @cython.cfunc
+    def start_member(self, header: Span, size: int64_t) -> None:
+        """The caller then adds its bytes to `members`."""
+        self.align()
+        if self.members.size + self.borrowed_size + size > MAX_U32:
+            raise too_large()
+        self.offsets.append(self.members.size + self.borrowed_size)
+        put_decimal(self.members, self.members.append(header) + self.size_field, size)
+
+    @cython.cfunc
+    def align(self) -> None:
+        if (self.members.size + self.borrowed_size) & 1:
+            self.members.append(literal(b"\n"))
+
+    @cython.cfunc
+    def add_symbol(self, name: Span) -> None:
+        """Say that the last member defines a name, which must outlive the writer."""
+        self.symbols.append(name)
+        self.definers.append(self.offsets.size - 1)
+
+    def add_member(self, name: bytes, data: memoryview, symbols: list[bytes]) -> None:
+        header = memoryview(self.header_for(name))
+        self.start_member(borrow(header), len(data))
+        if len(data) < SMALLEST_BORROWED and not self.thin:
+            self.members.append(borrow(data))
+        elif not self.thin:
+            self.borrowed.append((self.members.size, data))
+            self.borrowed_size += len(data)
+        names = self.arena.hold(memoryview(b"".join(symbols)))
+        at: int64_t = 0
+        for symbol in symbols:
+            self.add_symbol(part(names, at, len(symbol)))
+            at += len(symbol)
+
+    def pieces(self) -> list[bytes | memoryview]:
+        """Return the whole archive. No member can be added after this."""
+        if not self.finished:
+            self.align()
+            self.finished = [THIN_SIGNATURE if self.thin else SIGNATURE, *self.reserved_members()]
+            members, start = self.members.view(), 0
+            for end, data in self.borrowed:
+                self.finished += [members[start:end], data]
+                start = end
+            self.finished.append(members[start:])
+        return self.finished
+
+    def reserved_members(self) -> list[bytes | memoryview]:
+        names_size: int64_t = self.symbols.size
+        for row in range(self.symbols.size):
+            names_size += self.symbols.get(row).size
+        first = 4 + 4 * self.symbols.size + names_size
+        second = 8 + 4 * self.offsets.size + 2 * self.symbols.size + names_size
+        sizes = [first] * self.indexed + [second] * self.microsoft + [len(self.long_names)] * bool(self.long_names)
+        start = len(SIGNATURE) + sum([HEADER_SIZE + size + size % 2 for size in sizes])
+        if start + self.members.size + self.borrowed_size > MAX_U32:
+            raise too_large()
+        pieces = with_header(b"/", self.gnu_index(start, first)) if self.indexed else []
+        pieces += with_header(b"/", self.microsoft_index(start, second)) if self.microsoft else []
+        return pieces + (with_header(LONG_NAMES, memoryview(self.long_names)) if self.long_names else [])
+
+    def gnu_index(self, start: int64_t, size: int64_t) -> memoryview:
+        index = Buffer(self.arena)
+        index.reserve(size)
+        append_big_endian(index, self.symbols.size)
+        for row in range(self.symbols.size):
+            append_big_endian(index, start + self.offsets.get(self.definers.get(row)))
+        for row in range(self.symbols.size):
+            index.append_c_string(self.symbols.get(row))
+        return index.view()
+
+    def microsoft_index(self, start: int64_t, size: int64_t) -> memoryview:
+        order: Column32 = in_order_of_name(self.symbols)
+        index = Buffer(self.arena)
+        index.reserve(size)
+        index.append32(self.offsets.size)
+        for row in range(self.offsets.size):
+            index.append32(start + self.offsets.get(row))
+        index.append32(order.size)
+        for row in range(order.size):
+            index.append16(self.definers.get(order.get(row)) + 1)
+        for row in range(order.size):
+            index.append_c_string(self.symbols.get(order.get(row)))
+        return index.view()
+
+    def write(self, file: OutputFile, workers: Workers) -> None:
+        placed, size = [], 0
+        for piece in self.pieces():
+            placed.append((size, piece))
+            size += len(piece)
+        file.grow(size)
+        tasks = [placed[first : first + PIECES_PER_TASK] for first in range(0, len(placed), PIECES_PER_TASK)]
+        workers.for_each(tasks, lambda task: write_pieces(file, task), worthwhile=size > SMALLEST_THREADED)
+
+    def is_in(self, path: str) -> bool:
+        try:
+            with open(path, "rb") as file:
+                return all(file.read(len(piece)) == bytes(piece) for piece in self.pieces()) and not file.read(1)
+        except OSError:
+            return False
 
 
-def write_archive(members: list[NewMember], *, indexed: bool = True, thin: bool = False) -> bytes:
-    microsoft = indexed and not thin and len(members) <= MAX_MICROSOFT_MEMBERS
-    header_names, long_names = shorten_names(members, b"\0" if microsoft else b"/\n", thin)
-    bodies = [with_header(header_names[member.name], member.data, b"644") for member in members]
-    if thin:
-        bodies = [body[:HEADER_SIZE] for body in bodies]
-    symbols = [(name, number) for number, member in enumerate(members) for name in member.symbols]
-    by_name = sorted(symbols) if microsoft else []
-
-    def reserved_members(offsets: list[int]) -> bytes:
-        first = struct.pack(f">{1 + len(symbols)}I", len(symbols), *(offsets[number] for _, number in symbols))
-        parts = [with_header(b"/", first + joined_names(symbols), b"0")] if indexed else []
-        if microsoft:
-            second = struct.pack(f"<{len(offsets) + 2}I", len(offsets), *offsets, len(by_name))
-            second += struct.pack(f"<{len(by_name)}H", *(number + 1 for _, number in by_name))
-            parts.append(with_header(b"/", second + joined_names(by_name), b"0"))
-        if long_names:
-            parts.append(with_header(LONG_NAMES, long_names, b"0"))
-        return b"".join(parts)
-
-    offsets = [len(SIGNATURE) + len(reserved_members([0] * len(members)))]
-    for body in bodies:
-        offsets.append(offsets[-1] + len(body))
-    return b"".join([THIN_SIGNATURE if thin else SIGNATURE, reserved_members(offsets[:-1]), *bodies])
+def write_pieces(file: OutputFile, placed: list[tuple[int, bytes | memoryview]]) -> None:
+    for offset, piece in placed:
+        file.write_at(offset, piece)
 
 
-def shorten_names(members: list[NewMember], terminator: bytes, all_long: bool) -> tuple[dict[bytes, bytes], bytes]:
-    """Return what each name's header says, and the table of the long ones."""
-    header_names, long_names = {}, bytearray()
-    for name in dict.fromkeys(member.name for member in members):
-        if len(name) < NAME_FIELD.stop and b"/" not in name and not all_long:
-            header_names[name] = name + b"/"
-        else:
-            header_names[name] = b"/%d" % len(long_names)
-            long_names += name + terminator
-    return header_names, bytes(long_names)
+def too_large() -> FerruleError:
+    return FerruleError("the library would exceed 4 GiB, the most that its index can describe")
 
 
-def joined_names(symbols: list[tuple[bytes, int]]) -> bytes:
-    return b"".join(name + b"\0" for name, _ in symbols)
+def header_of(name: bytes, mode: bytes, size: bytes) -> bytes:
+    return b"%-16s%-12d%-6d%-6d%-8s%-10s%s" % (name, 0, 0, 0, mode, size, HEADER_END)
 
 
-def with_header(name: bytes, data: bytes, mode: bytes) -> bytes:
-    header = b"%-16s%-12d%-6d%-6d%-8s%-10d%s" % (name, 0, 0, 0, mode, len(data), HEADER_END)
-    assert len(header) == HEADER_SIZE
-    return header + data + b"\n" * (len(data) % 2)
+def with_header(name: bytes, data: memoryview) -> list[bytes | memoryview]:
+    return [header_of(name, b"0", b"%d" % len(data)), data, b"\n" * (len(data) % 2)]
+
+
+@cython.cfunc
+@cython.nogil
+def put_decimal(out: Buffer, at: int64_t, number: int64_t) -> int64_t:
+    """Return where it ends."""
+    end = put_decimal(out, at, number // 10) if number >= 10 else at
+    out.put8(end, ord("0") + number % 10)
+    return end + 1
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+def append_big_endian(out: Buffer, number: int64_t) -> None:
+    for position in range(4):
+        out.append8(number >> 8 * (3 - position) & MAX_U8)

@@ -7,8 +7,15 @@ empty entry that ends the directory, and the empty slots that end the DLL's look
 
 from __future__ import annotations
 
+import cython
+from cython.cimports.libc.stdint import int64_t
+
+from ferrule.core.arena import Arena
+from ferrule.core.buffer import Buffer
+from ferrule.core.columns import Column32, SpanColumn
 from ferrule.core.numbers import MAX_U16
-from ferrule.formats.archive.writer import NewMember, write_archive
+from ferrule.core.span import NOT_FOUND, Span, equal, literal
+from ferrule.formats.archive.writer import ArchiveWriter
 from ferrule.formats.coff.constants import (
     FEATURE_SAFE_SEH,
     IMAGE_FILE_MACHINE_I386,
@@ -20,40 +27,108 @@ from ferrule.formats.coff.constants import (
     WRITABLE_DATA,
     alignment_flag,
 )
+from ferrule.formats.coff.export_list import HAS_ORDINAL, IS_CONSTANT, IS_DATA, IS_PRIVATE, NO_NAME, ExportList
 from ferrule.formats.coff.object_writer import ObjectWriter
-from ferrule.formats.coff.short_import import IMPORT_NAME_EXPORTAS, ShortImport, name_type_for, write_short_import
+from ferrule.formats.coff.short_import import (
+    HEADER_SIZE,
+    IMPORT_CODE,
+    IMPORT_CONST,
+    IMPORT_DATA,
+    IMPORT_NAME_EXPORTAS,
+    IMPORT_PREFIX,
+    append_short_import,
+    name_type_for,
+    strings_size,
+)
 from ferrule.formats.pe import imports
 
 NULL_DESCRIPTOR = b"__NULL_IMPORT_DESCRIPTOR"
+NEIGHBOURS = 16
 
 
 def write_import_library(
-    dll: bytes, entries: list[ShortImport], machine: int, pointer_size: int, rva_relocation: int
-) -> bytes:
+    dll: bytes, exports: ExportList, symbols: SpanColumn, machine: int, pointer_size: int, rva_relocation: int
+) -> ArchiveWriter:
+    """`symbols` has the name by which callers refer to each export."""
     stem = dll.rpartition(b".")[0] or dll
     descriptor, null_thunk = b"__IMPORT_DESCRIPTOR_" + stem, b"\x7f" + stem + b"_NULL_THUNK_DATA"
-    return write_archive(
-        [
-            NewMember(dll, descriptor_object(machine, rva_relocation, dll, descriptor, null_thunk), [descriptor]),
-            NewMember(dll, null_descriptor_object(machine), [NULL_DESCRIPTOR]),
-            NewMember(dll, null_thunk_object(machine, pointer_size, null_thunk), [null_thunk]),
-            *export_members(dll, entries),
-        ]
-    )
+    tables = {
+        descriptor: descriptor_object(machine, rva_relocation, dll, descriptor, null_thunk),
+        NULL_DESCRIPTOR: null_descriptor_object(machine),
+        null_thunk: null_thunk_object(machine, pointer_size, null_thunk),
+    }
+    rows, aliases = rows_and_aliases(exports, symbols)
+    archive = ArchiveWriter(symbols.arena, len(tables) + len(rows) + len(aliases))
+    for name, data in tables.items():
+        archive.add_member(dll, memoryview(data), [name])
+    add_short_imports(archive, dll, exports, symbols, rows, machine)
+    for name, default in aliases:
+        archive.add_member(dll, memoryview(alias_object(machine, name, default)), [name])
+    return archive
 
 
-def export_members(dll: bytes, entries: list[ShortImport]) -> list[NewMember]:
+def rows_and_aliases(exports: ExportList, symbols: SpanColumn) -> tuple[Column32, list[tuple[bytes, bytes]]]:
     """Older linkers cannot read an import that states its exported name, so a second name is an alias if it can be."""
-    renamed = {entry for entry in entries if name_type_for(entry) == IMPORT_NAME_EXPORTAS}
-    plain = {(entry.exported_name, entry.kind): entry for entry in entries if entry not in renamed} if renamed else {}
-    members, aliases = [], []
-    for entry in entries:
-        if entry in renamed and (target := plain.get((entry.exported_name, entry.kind))):
-            names = zip(entry.defined_names()[::-1], target.defined_names()[::-1], strict=True)
-            aliases += [NewMember(dll, alias_object(entry.machine, name, default), [name]) for name, default in names]
-        else:
-            members.append(NewMember(dll, write_short_import(entry), entry.defined_names()))
-    return members + aliases
+    rows, aliases = Column32(symbols.arena), []
+    for row in range(exports.flags.size):
+        if exports.flags.get(row) & IS_PRIVATE:
+            continue
+        other = plain_twin(exports, symbols, row) if states_its_name(exports, symbols, row) else NOT_FOUND
+        if other == NOT_FOUND:
+            rows.append(row)
+            continue
+        prefixes = [IMPORT_PREFIX] if kind_of(exports, row) == IMPORT_DATA else [b"", IMPORT_PREFIX]
+        aliases += [(prefix + symbols[row], prefix + symbols[other]) for prefix in prefixes]
+    return rows, aliases
+
+
+@cython.cfunc
+def plain_twin(exports: ExportList, symbols: SpanColumn, row: int64_t) -> int64_t:
+    """Exports are sorted by exported name, so only the nearest few can have the same one."""
+    for other in range(max(row - NEIGHBOURS, 0), min(row + NEIGHBOURS + 1, exports.flags.size)):
+        if equal(imported_name(exports, other), imported_name(exports, row)):
+            is_usable: cython.bint = not exports.flags.get(other) & IS_PRIVATE and kind_of(exports, other) == kind_of(
+                exports, row
+            )
+            if is_usable and not states_its_name(exports, symbols, other):
+                return other
+    return NOT_FOUND
+
+
+@cython.cfunc
+def states_its_name(exports: ExportList, symbols: SpanColumn, row: int64_t) -> cython.bint:
+    return name_type_for(symbols.get(row), imported_name(exports, row)) == IMPORT_NAME_EXPORTAS
+
+
+@cython.cfunc
+def imported_name(exports: ExportList, row: int64_t) -> Span:
+    return literal(b"") if exports.flags.get(row) & NO_NAME else exports.exported_name.get(row)
+
+
+@cython.cfunc
+@cython.nogil
+def kind_of(exports: ExportList, row: int64_t) -> int64_t:
+    flags = exports.flags.get(row)
+    return IMPORT_CONST if flags & IS_CONSTANT else IMPORT_DATA if flags & IS_DATA else IMPORT_CODE
+
+
+def add_short_imports(
+    archive: ArchiveWriter, name: bytes, exports: ExportList, symbols: SpanColumn, rows: Column32, machine: int64_t
+) -> None:
+    arena: Arena = symbols.arena
+    dll, header = arena.hold(memoryview(name)), arena.hold(memoryview(archive.header_for(name)))
+    slot_names = Buffer(arena)
+    for position in range(rows.size):
+        row = rows.get(position)
+        symbol, exported, kind = symbols.get(row), imported_name(exports, row), kind_of(exports, row)
+        archive.start_member(header, HEADER_SIZE + strings_size(symbol, dll, exported, name_type_for(symbol, exported)))
+        hint = exports.ordinal.get(row) if exports.flags.get(row) & HAS_ORDINAL else 0
+        append_short_import(archive.members, machine, symbol, dll, kind, exported, hint)
+        start = slot_names.append(literal(b"__imp_"))
+        slot_names.append(symbol)
+        archive.add_symbol(slot_names.part(start, slot_names.size - start))
+        if kind != IMPORT_DATA:
+            archive.add_symbol(symbol)
 
 
 def alias_object(machine: int, name: bytes, default: bytes) -> bytes:

@@ -7,14 +7,14 @@ from ferrule.core.inputs import Source
 from ferrule.formats.coff import identify
 from ferrule.formats.coff.constants import IMAGE_FILE_MACHINE_UNKNOWN
 from ferrule.formats.coff.object import CoffObject
-from ferrule.formats.coff.short_import import read_short_import
+from ferrule.formats.coff.short_import import ShortImport
 
 
 def defined_names(arena: Arena, member: Source) -> list[bytes]:
     kind = identify.identify(member.data)
     with member:
         if kind == identify.SHORT_IMPORT:
-            return read_short_import(member.data).defined_names()
+            return ShortImport(member.data).defined_names()
         return CoffObject(arena, member.data).defined_names() if kind == identify.OBJECT else []
 
 
@@ -22,5 +22,5 @@ def machine_of(arena: Arena, member: Source) -> int:
     kind = identify.identify(member.data)
     with member:
         if kind == identify.SHORT_IMPORT:
-            return read_short_import(member.data).machine
+            return ShortImport(member.data).machine
         return CoffObject(arena, member.data).machine if kind == identify.OBJECT else IMAGE_FILE_MACHINE_UNKNOWN

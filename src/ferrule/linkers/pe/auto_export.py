@@ -4,17 +4,21 @@ from __future__ import annotations
 
 import os
 
+import cython
+from cython.cimports.libc.stdint import int64_t
+
 from ferrule.core.arguments import split_windows
+from ferrule.core.span import rest, to_bytes
 from ferrule.formats.coff.constants import IMAGE_SCN_MEM_EXECUTE
-from ferrule.formats.coff.export_request import ExportRequest
+from ferrule.formats.coff.export_list import IS_DATA, IS_DECORATED, ExportList
 from ferrule.formats.coff.short_import import IMPORT_PREFIX
-from ferrule.linkers.pe.decoration import decorate_export
+from ferrule.linkers.pe.decoration import decorate_exports
 from ferrule.linkers.pe.flags import split_flag
 from ferrule.linkers.pe.groups import DIRECTIVES
 from ferrule.linkers.pe.input_object import InputObject
-from ferrule.linkers.pe.sections import FIRST_SECTION
+from ferrule.linkers.pe.sections import FIRST_SECTION, Sections
 from ferrule.linkers.pe.state import Link
-from ferrule.linkers.pe.symbols import DEFINED, IS_AUTO_IMPORTED, IS_FROM_LINKER, IS_IMPORT
+from ferrule.linkers.pe.symbols import DEFINED, IS_AUTO_IMPORTED, IS_FROM_LINKER, IS_IMPORT, Symbols
 
 RUNTIME_LIBRARIES = (
     *("libgcc", "libgcc_s", "libgcc_eh", "libgcov", "libstdc++", "libsupc++", "libobjc", "libgcj", "libg2c"),
@@ -39,50 +43,65 @@ INTERNAL_PREFIXES = (
 INTERNAL_SUFFIXES = (b"_iname", b"_NULL_THUNK_DATA")
 
 
-def export_everything(link: Link) -> list[ExportRequest]:
-    symbols = link.symbols
-    excluded = {
-        b"",
-        *RUNTIME_SYMBOLS,
-        *X86_RUNTIME_SYMBOLS,
-        *map(link.c_name, (*RUNTIME_SYMBOLS, *link.options.excluded_exports)),
-    }
+def export_everything(link: Link) -> None:
+    exports: ExportList = link.exports
+    symbols: Symbols = link.symbols
+    sections: Sections = link.sections
+    first, origins, excluded = len(exports), origins_by_object(link), excluded_names(link)
+    internal_prefixes = (*INTERNAL_PREFIXES, *map(link.c_name, INTERNAL_PREFIXES[1:]))
+    for symbol in range(symbols.kind.size):
+        if not is_own_definition(symbols, symbol) or (origin := origins.get(symbols.file.get(symbol))) is None:
+            continue
+        name = to_bytes(symbols.name.get(symbol))
+        if name in excluded or name.startswith(internal_prefixes) or name.endswith(INTERNAL_SUFFIXES):
+            continue
+        if not symbols.find(IMPORT_PREFIX + name):
+            is_code: cython.bint = (
+                sections.characteristics.get(symbols.section.get(symbol)) & IMAGE_SCN_MEM_EXECUTE != 0
+            )
+            row = exports.add(symbols.name.get(symbol), IS_DECORATED if is_code else IS_DECORATED | IS_DATA)
+            exports.origin.set(row, origin)
+            exports.symbol.set(row, symbol)
+            link.roots.setdefault(symbol, "an export")
+    decorate_exports(link, first)
+
+
+@cython.cfunc
+@cython.nogil
+def is_own_definition(symbols: Symbols, symbol: int64_t) -> cython.bint:
+    if symbols.kind.get(symbol) != DEFINED or symbols.section.get(symbol) < FIRST_SECTION:
+        return False
+    return not symbols.flags.get(symbol) & (IS_FROM_LINKER | IS_IMPORT | IS_AUTO_IMPORTED)
+
+
+def origins_by_object(link: Link) -> dict[int, int]:
+    """Make an origin of each object whose symbols are exported."""
     whole = {os.path.basename(file.path) for file in link.options.inputs if file.whole_archive}
     whole |= {os.path.basename(path) for path in link.options.whole_archives}
-    origins = {
-        file.number: str(file)
-        for file in link.input_objects()
-        if not is_runtime(file, whole) and not is_excluded(link, file)
-    }
+    origins = {}
     for file in link.input_objects():
-        excluded.update(map(link.c_name, hidden_names(file)))
-    internal_prefixes = (*INTERNAL_PREFIXES, *map(link.c_name, INTERNAL_PREFIXES[1:]))
-    exports = []
-    for symbol in symbols.of_kind(DEFINED):
-        name, section = symbols.name[symbol], symbols.section[symbol]
-        if symbols.file[symbol] not in origins or section < FIRST_SECTION or name in excluded:
-            continue
-        if symbols.flags[symbol] & (IS_FROM_LINKER | IS_IMPORT | IS_AUTO_IMPORTED):
-            continue
-        if name.startswith(internal_prefixes) or name.endswith(INTERNAL_SUFFIXES) or symbols.find(IMPORT_PREFIX + name):
-            continue
-        request = ExportRequest(name, "", origins[symbols.file[symbol]])
-        request.is_decorated = True
-        exports.append(decorate_export(link, request))
-        exports[-1].is_data = not link.sections.characteristics[section] & IMAGE_SCN_MEM_EXECUTE
-        link.roots.setdefault(symbol, "an export")
-    return exports
+        if not is_runtime(file, whole) and not is_excluded(link, file):
+            origins[file.number] = len(link.exports.origins)
+            link.exports.origins.append(str(file))
+    return origins
 
 
-def stdcall_aliases(exports: list[ExportRequest]) -> list[ExportRequest]:
-    """Return an export `f` for each `f@8`, for the programs that look functions up by their plain names."""
-    aliases = []
-    for export in exports:
-        plain, at, _ = export.exported_name.removeprefix(b"@").partition(b"@")
-        if at and export.symbol and not plain.startswith(b"?"):
-            aliases.append(ExportRequest(b"_" + plain, "", export.origin))
-            aliases[-1].symbol, aliases[-1].exported_name = export.symbol, plain
-    return aliases
+def excluded_names(link: Link) -> set[bytes]:
+    hidden = [name for file in link.input_objects() for name in hidden_names(file)]
+    plain = *RUNTIME_SYMBOLS, *link.options.excluded_exports, *hidden
+    return {b"", *RUNTIME_SYMBOLS, *X86_RUNTIME_SYMBOLS, *map(link.c_name, plain)}
+
+
+def add_stdcall_aliases(exports: ExportList) -> None:
+    """Export each `f@8` as `f` too, for the programs that look functions up by their plain names."""
+    for row in range(len(exports)):
+        plain, at, _ = exports.exported_name[row].removeprefix(b"@").partition(b"@")
+        if at and exports.symbol.get(row) and not plain.startswith(b"?"):
+            name = exports.text.arena.hold(memoryview(b"_" + plain))
+            alias = exports.add(name, 0)
+            exports.exported_name.set(alias, rest(name, 1))
+            exports.target.set(alias, exports.target.get(row))
+            exports.symbol.set(alias, exports.symbol.get(row))
 
 
 def is_runtime(file: InputObject, whole_archives: set[str]) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ferrule.core.arguments import expand_response_files, split_gnu, split_windows, wants_relinking
 from ferrule.core.errors import FerruleError
-from ferrule.formats.coff.export_request import parse_number
+from ferrule.formats.coff.numerals import parse_number
 from ferrule.linkers.pe.flags import FlagReader, split_flag
 from ferrule.linkers.pe.options import Options
 

@@ -18,7 +18,8 @@ from ferrule.formats.pe.headers import (
     IMAGE_SUBSYSTEM_WINDOWS_GUI,
 )
 from ferrule.linkers.pe import mingw
-from ferrule.linkers.pe.decoration import decorate_export, find_function, match_stdcall_names
+from ferrule.linkers.pe.decoration import find_function, match_stdcall_names
+from ferrule.linkers.pe.exports import require_exports
 from ferrule.linkers.pe.load import Loader
 from ferrule.linkers.pe.sections import ABSOLUTE_SECTION, HEADERS_SECTION
 from ferrule.linkers.pe.state import Link
@@ -190,10 +191,9 @@ def require_entry_and_exports(link: Link) -> None:
         link.entry = require_function(
             link, name if name.startswith((b"?", b"@")) else link.c_name(name), "the entry point"
         )
-    for request in options.exports[len(link.exports) :]:
-        link.exports.append(export := decorate_export(link, request))
-        if export.symbol:
-            require_function(link, export.symbol, f"an export in {export.origin}")
+    if len(link.exports) > link.required_exports:
+        for row in require_exports(link):
+            require_function(link, link.exports.target[row], f"an export in {link.exports.origin_of(row)}")
 
 
 def require_function(link: Link, name: bytes, reason: str) -> int:

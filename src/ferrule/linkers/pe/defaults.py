@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import os
 
+from ferrule.core.arena import Arena
 from ferrule.core.errors import FerruleError
 from ferrule.core.inputs import read_text
+from ferrule.formats.coff.export_list import ExportList
 from ferrule.linkers.pe.options import FOLD_ALL, FOLD_NOTHING, Options
 
 DEFAULT_MERGES = {
@@ -21,8 +23,7 @@ MINGW_MERGES = {b".CRT": b".rdata", b".ctors": b".rdata", b".data_cygwin_nocopy"
 
 def completed(given: Options) -> Options:
     options = given.copy()
-    if options.definition_file:
-        apply_definition_file(options, options.definition_file)
+    read_exports(options)
     if not options.inputs:
         raise FerruleError("no input files")
     if options.no_entry and not options.dll:
@@ -72,11 +73,18 @@ def name_outputs(options: Options) -> None:
         options.section_map_file = f"{stem}.map"
 
 
-def apply_definition_file(options: Options, path: str) -> None:
+def read_exports(options: Options) -> None:
+    options.export_list = ExportList(Arena())
+    options.export_list.add_flags(options.exports, "the command line", 0)
+    options.exports = []
+    if options.definition_file:
+        apply_definition_file(options, options.definition_file, options.export_list)
+
+
+def apply_definition_file(options: Options, path: str, exports: ExportList) -> None:
     from ferrule.formats.coff.module_definition import parse_module_definition
 
-    module = parse_module_definition(read_text(path), path)
-    options.exports += module.exports
+    module = parse_module_definition(read_text(path), path, exports)
     options.output = options.output or module.name
     options.import_name = os.path.basename(module.name) or None
     if options.import_name and options.inputs and not module.has_extension:  # the image's own is the one to load

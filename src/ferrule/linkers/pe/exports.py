@@ -4,36 +4,67 @@ from __future__ import annotations
 
 import os
 
+from cython.cimports.libc.stdint import int64_t
+
+from ferrule.core.columns import Column8, Column32, SpanColumn
+from ferrule.core.digest import DigestTable, digest_of
 from ferrule.core.errors import FerruleError
+from ferrule.core.name_order import in_order_of_name
 from ferrule.core.names import printable
-from ferrule.formats.coff.export_request import ExportRequest
-from ferrule.formats.coff.short_import import IMPORT_CODE, IMPORT_CONST, IMPORT_DATA, ShortImport
+from ferrule.formats.coff.export_list import IS_FORWARDER, ExportList
 from ferrule.formats.pe.exports import MAX_ORDINAL, ExportTable
+from ferrule.linkers.pe.decoration import decorate_exports
 from ferrule.linkers.pe.groups import LAST
+from ferrule.linkers.pe.input_object import SyntheticObject
 from ferrule.linkers.pe.state import Link
+from ferrule.linkers.pe.symbols import UNDEFINED, Symbols
+from ferrule.linkers.pe.synthetic import add_relocation
 
 LARGEST_EXPORTERS_SHOWN = 5
 
 
-def choose_exports(link: Link) -> list[ExportRequest]:
+def require_exports(link: Link) -> list[int]:
+    """Ask for the symbols of the new exports. Return the rows of those that no input offers by that very name."""
+    exports: ExportList = link.exports
+    symbols: Symbols = link.symbols
+    first: int64_t = link.required_exports
+    decorate_exports(link, first)
+    link.required_exports = len(exports)
+    reasons, roots, missing = [f"an export in {origin}" for origin in exports.origins], link.roots, []
+    for row in range(first, exports.flags.size):
+        if exports.flags.get(row) & IS_FORWARDER:
+            continue
+        symbol = symbols.intern(exports.target.get(row), digest_of(exports.target.get(row)))
+        exports.symbol.set(row, symbol)
+        if symbols.kind.get(symbol) == UNDEFINED:
+            missing.append(row)
+        else:
+            symbols.refer_to(symbol)
+            roots.setdefault(symbol, reasons[exports.origin.get(row)])
+    return missing
+
+
+def choose_exports(link: Link) -> ExportList:
     """Return the exports, each once, sorted by exported name and with their ordinals."""
-    requests = link.exports
     if exports_everything(link):
         from ferrule.linkers.pe.auto_export import export_everything
 
-        requests += export_everything(link)
+        export_everything(link)
     if link.options.add_stdcall_aliases:
-        from ferrule.linkers.pe.auto_export import stdcall_aliases
+        from ferrule.linkers.pe.auto_export import add_stdcall_aliases
 
-        requests += stdcall_aliases(requests)
-    by_name: dict[bytes, ExportRequest] = {}
-    for request in requests:
-        first = by_name.setdefault(request.name, request)
-        if first.origin == request.origin and first.meaning() != request.meaning():
-            link.warn(
-                f"{request.origin}: {printable(request.name)} is exported twice, in different ways; the first counts"
-            )
-    exports = sorted(by_name.values(), key=lambda export: export.exported_name)
+        add_stdcall_aliases(link.exports)
+    requests: ExportList = link.exports
+    if not requests:
+        return requests
+    rows: Column32 = distinct_rows(link, requests)
+    names, exports = SpanColumn(link.arena), ExportList(link.arena)
+    for position in range(rows.size):
+        names.append(requests.exported_name.get(rows.get(position)))
+    order: Column32 = in_order_of_name(names)
+    exports.origins = requests.origins
+    for position in range(order.size):
+        exports.add_row_of(requests, rows.get(order.get(position)))
     assign_ordinals(exports)
     return exports
 
@@ -43,82 +74,96 @@ def exports_everything(link: Link) -> bool:
     return options.mingw and (options.dll and not link.exports if options.export_all is None else options.export_all)
 
 
-def assign_ordinals(exports: list[ExportRequest]) -> None:
-    taken: dict[int, ExportRequest] = {}
-    for export in exports:
-        if export.ordinal and (other := taken.setdefault(export.ordinal, export)) is not export:
-            raise FerruleError(
-                f"{printable(other.name)} and {printable(export.name)} both have ordinal {export.ordinal}"
-            )
+def distinct_rows(link: Link, requests: ExportList) -> Column32:
+    names, rows = DigestTable(link.arena, len(requests)), Column32(link.arena)
+    for row in range(requests.flags.size):
+        number = names.add(digest_of(requests.name.get(row)))
+        if number == rows.size:
+            rows.append(row)
+            continue
+        first = rows.get(number)
+        if not requests.means_the_same(first, row) and requests.origin_of(first) == requests.origin_of(row):
+            name = printable(requests.name[row])
+            link.warn(f"{requests.origin_of(row)}: {name} is exported twice, in different ways; the first counts")
+    return rows
+
+
+def assign_ordinals(exports: ExportList) -> None:
+    """New ones follow the highest that was given, and then fill the gaps."""
     if len(exports) > MAX_ORDINAL:
         raise too_many(exports)
-    after_highest = max(taken, default=0) + 1
-    ordinals = (
-        (*range(after_highest, MAX_ORDINAL + 1), *range(1, after_highest)) if taken else range(1, MAX_ORDINAL + 1)
-    )
-    free = (ordinal for ordinal in ordinals if ordinal not in taken)
-    for export in exports:
-        export.ordinal = export.ordinal or next(free)
+    is_taken = Column8(exports.text.arena, MAX_ORDINAL + 1)
+    ordinal: int64_t = 0
+    for row in range(exports.flags.size):
+        if exports.ordinal.get(row) and is_taken.get(exports.ordinal.get(row)):
+            raise shared_ordinal(exports, row)
+        is_taken.set(exports.ordinal.get(row), 1)
+        ordinal = max(ordinal, exports.ordinal.get(row))
+    for row in range(exports.flags.size):
+        while not exports.ordinal.get(row):
+            ordinal = ordinal % MAX_ORDINAL + 1
+            exports.ordinal.set(row, 0 if is_taken.get(ordinal) else ordinal)
 
 
-def too_many(exports: list[ExportRequest]) -> FerruleError:
+def shared_ordinal(exports: ExportList, row: int) -> FerruleError:
+    ordinal = exports.ordinal[row]
+    names = (printable(exports.name[each]) for each in (exports.ordinal.to_list().index(ordinal), row))
+    return FerruleError(f"{' and '.join(names)} both have ordinal {ordinal}")
+
+
+def too_many(exports: ExportList) -> FerruleError:
     from collections import Counter
 
-    largest = Counter(export.origin for export in exports).most_common(LARGEST_EXPORTERS_SHOWN)
-    sources = "".join(f"\n>>> {count:,} from {origin}" for origin, count in largest)
+    largest = Counter(map(exports.origin_of, range(len(exports)))).most_common(LARGEST_EXPORTERS_SHOWN)
+    sources = "".join([f"\n>>> {count:,} from {origin}" for origin, count in largest])
     return FerruleError(f"too many exports: {len(exports):,}, and an image can have at most {MAX_ORDINAL:,}{sources}")
 
 
-def build_export_table(link: Link, exports: list[ExportRequest]) -> None:
+def build_export_table(link: Link, exports: ExportList) -> None:
     if not exports:
         return
     if any(group.name.startswith(b".edata") for group in link.groups.all):
         link.warn("an input has an export table of its own, in .edata, which is used instead of the exports asked for")
         return
     table = ExportTable(os.fsencode(os.path.basename(link.output_path)), exports)
-    rva, start = link.architecture.rva_relocation, link.symbols.add_unnamed()
-    relocations = [(field, rva, start) for field in table.own_fields]
-    relocations += [(field, rva, link.symbols.find(name)) for field, name in table.symbol_fields.items()]
-    link.define(start, link.add_section(b".edata", table.data, relocations, placement=LAST))
+    start: int64_t = link.label(link.add_section(b".edata", bytes(table.data.view()), placement=LAST))
+    rva: int64_t = link.architecture.rva_relocation
+    file: SyntheticObject = link.synthetic_object()
+    for position in range(table.own_fields.size):
+        add_relocation(file, table.own_fields.get(position), rva, start)
+    for row in range(exports.flags.size):
+        if exports.symbol.get(row):
+            add_relocation(file, table.address_fields.get(row), rva, exports.symbol.get(row))
 
 
-def write_export_files(link: Link, exports: list[ExportRequest]) -> None:
+def write_export_files(link: Link, exports: ExportList) -> None:
     options = link.options
     if options.write_import_library and options.import_library and (exports or options.dll):
-        library = import_library(link, exports)
+        from ferrule.linkers.pe.librarian import import_library_for
+
+        library = import_library_for(link, exports)
         # Leaving an equal library alone spares a build tool from relinking all that uses it.
-        if not (options.keep_unchanged_import_library and holds(options.import_library, library)):
-            link.outputs.write(options.import_library, library)
+        if not (options.keep_unchanged_import_library and library.is_in(options.import_library)):
+            library.write(link.outputs.create(options.import_library), link.workers)
     if options.output_definition_file:
         from ferrule.formats.coff.module_definition import write_module_definition
 
         link.outputs.write(options.output_definition_file, write_module_definition(exports))
 
 
-def import_library(link: Link, exports: list[ExportRequest]) -> bytes:
-    from ferrule.formats.coff.import_library import write_import_library
-
-    arch = link.architecture
-    dll = os.fsencode(link.options.import_name or os.path.basename(link.output_path))
-    public = [export for export in exports if not export.is_private]
-    entries = [short_import(link, export, dll) for export in public]
-    return write_import_library(dll, entries, arch.machine, arch.pointer_size, arch.rva_relocation)
-
-
-def short_import(link: Link, export: ExportRequest, dll: bytes) -> ShortImport:
-    kind = IMPORT_CONST if export.is_constant else IMPORT_DATA if export.is_data else IMPORT_CODE
-    symbols, name = link.symbols, export.name
-    found = symbols.name[symbols.alias[symbols.find(export.symbol)]] if export.symbol else b""
-    plain, plain_name = (part.removeprefix(link.architecture.symbol_prefix) for part in (export.symbol, name))
-    if plain + b"@" in found[: len(plain) + 2]:  # callers refer to it with the decoration that it turned out to have
-        name = found.replace(plain, plain_name, 1)
-    exported_name = b"" if export.no_name else export.exported_name
-    return ShortImport(link.architecture.machine, name, dll, kind, exported_name, export.hint)
+def import_names(link: Link, exports: ExportList) -> SpanColumn:
+    symbols: Symbols = link.symbols
+    names = SpanColumn(link.arena)
+    for row in range(exports.flags.size):
+        names.append(exports.name.get(row))
+        if default := symbols.alias.get(exports.symbol.get(row)):
+            name = name_for_callers(link, exports.name[row], exports.target[row], symbols.name[default])
+            names.set(row, names.arena.hold(memoryview(name)))
+    return names
 
 
-def holds(path: str, data: bytes) -> bool:
-    try:
-        with open(path, "rb") as file:
-            return file.read(len(data) + 1) == data
-    except OSError:
-        return False
+def name_for_callers(link: Link, name: bytes, target: bytes, found: bytes) -> bytes:
+    """They refer to a function with the decoration that it turned out to have."""
+    prefix = link.architecture.symbol_prefix
+    plain = target.removeprefix(prefix)
+    return found.replace(plain, name.removeprefix(prefix), 1) if plain + b"@" in found[: len(plain) + 2] else name

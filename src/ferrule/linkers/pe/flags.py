@@ -10,7 +10,7 @@ import os
 
 from ferrule.core.errors import FerruleError
 from ferrule.formats.coff.constants import MACHINE_NAMES, MAX_ALIGNMENT
-from ferrule.formats.coff.export_request import parse_export, parse_number
+from ferrule.formats.coff.numerals import parse_number
 from ferrule.formats.pdb.page_sizes import PAGE_SIZES
 from ferrule.formats.pe import headers
 from ferrule.linkers.pe import flag_tables as tables
@@ -239,9 +239,7 @@ class FlagReader:
     # Exports
 
     def on_export(self, value: str | None) -> None:
-        export = parse_export(needed(value), self.origin)
-        export.is_decorated = self.origin != COMMAND_LINE and not self.options.mingw
-        self.options.exports.append(export)
+        self.options.exports.append(needed(value))
 
     def on_export_all_symbols(self, value: str | None) -> None:
         self.options.export_all = is_on(value)

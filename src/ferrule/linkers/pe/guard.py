@@ -71,7 +71,7 @@ class GuardTables:
     def entry_points(self) -> list[Place]:
         """Other images call these, and a delay-loaded import's slot starts out pointing at its thunk."""
         link, symbols = self.link, self.link.symbols
-        exported = (symbols.find(export.symbol) for export in link.exports if export.symbol)
+        exported = link.exports.symbol.to_list()
         callable_ones = [symbol for symbol in (link.entry, *exported) if symbols.flags[symbol] & IS_FUNCTION]
         places = [(symbols.section[symbol], symbols.value[symbol]) for symbol in callable_ones]
         return places + [(item.delay_thunk, 0) for item in link.imports if item.delay_thunk]

@@ -8,14 +8,21 @@ from ferrule.core.arena import Arena
 from ferrule.core.errors import Diagnostics, FerruleError
 from ferrule.core.inputs import InputFiles, Source
 from ferrule.core.outputs import Outputs
+from ferrule.core.threads import Workers
 from ferrule.formats.archive.reader import Archive, is_archive, thin_member_path
-from ferrule.formats.archive.writer import NewMember, write_archive
+from ferrule.formats.archive.writer import ArchiveWriter
 from ferrule.formats.coff import identify
 from ferrule.formats.coff.constants import IMAGE_FILE_MACHINE_UNKNOWN, MACHINE_NAMES
 from ferrule.formats.coff.symbol_names import defined_names, machine_of
+from ferrule.linkers.pe.defaults import read_exports
 from ferrule.linkers.pe.members import as_native
 from ferrule.linkers.pe.options import Options
 from ferrule.linkers.pe.search import FileSearch
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from ferrule.formats.coff.export_list import ExportList
+    from ferrule.linkers.pe.state import Link
 
 STORABLE = (identify.OBJECT, identify.BITCODE, identify.SHORT_IMPORT, identify.RESOURCES)
 
@@ -26,11 +33,10 @@ def read_members(options: Options, files: InputFiles) -> list[Source]:
     sources = [
         files.open(path) for path in dict.fromkeys(search.find(file.path) or file.path for file in options.inputs)
     ]
-    loose = [source for source in sources if not is_archive(source.data)]
-    replaced = {source.path for source in loose}
+    replaced = {source.path for source in sources if not is_archive(source.data)}
     members = []
     for source in sources:
-        if source in loose:
+        if source.path in replaced:
             members.append(source)
             continue
         with source:
@@ -49,29 +55,26 @@ def member_name(source: Source) -> str:
     return source.member or source.path
 
 
-def static_library(members: list[Source], machine: int | None, path: str, *, indexed: bool, thin: bool) -> bytes:
+def static_library(
+    members: list[Source], machine: int | None, path: str, *, indexed: bool, thin: bool
+) -> ArchiveWriter:
     arena, origin = Arena(), "/MACHINE"
-    objects = [as_native(member) for member in members]
-    for member in objects:
-        if (kind := identify.identify(member.data)) not in STORABLE and not member.member:
+    archive = ArchiveWriter(arena, len(members), indexed=indexed, thin=thin)
+    for member in members:
+        native = as_native(member)
+        if (kind := identify.identify(native.data)) not in STORABLE and not member.member:
             raise FerruleError(
                 f"{member}: cannot index {kind if kind != identify.UNKNOWN else 'a file of unknown kind'}"
             )
-        own = machine_of(arena, member)
+        own = machine_of(arena, native)
         if own != IMAGE_FILE_MACHINE_UNKNOWN and machine is None:
             machine, origin = own, str(member)
         elif own not in (IMAGE_FILE_MACHINE_UNKNOWN, machine):
             ours, theirs = MACHINE_NAMES.get(own, hex(own)), MACHINE_NAMES.get(machine or 0, "another machine")
             raise FerruleError(f"{member}: this is for {ours}, but {origin} is for {theirs}")
-    entries = [
-        NewMember(
-            os.fsencode(path_from(path, member) if thin else member_name(member)),
-            bytes(member.data),
-            defined_names(arena, native) if indexed else [],
-        )
-        for member, native in zip(members, objects, strict=True)
-    ]
-    return write_archive(entries, indexed=indexed, thin=thin)
+        name = os.fsencode(path_from(path, member) if thin else member_name(member))
+        archive.add_member(name, member.data, defined_names(arena, native) if indexed else [])
+    return archive
 
 
 def path_from(archive: str, member: Source) -> str:
@@ -80,28 +83,38 @@ def path_from(archive: str, member: Source) -> str:
     return member.path if os.path.isabs(member.path) else os.path.relpath(member.path, os.path.dirname(archive) or None)
 
 
-def import_library(given: Options, diagnostics: Diagnostics) -> bytes:
+def import_library(given: Options, diagnostics: Diagnostics) -> ArchiveWriter:
     """The DLL is the one that the .def file names, or else has the name of the output."""
-    from ferrule.linkers.pe import exports
-    from ferrule.linkers.pe.decoration import decorate_export
-    from ferrule.linkers.pe.defaults import apply_definition_file
+    from ferrule.linkers.pe.decoration import decorate_exports
+    from ferrule.linkers.pe.exports import choose_exports
     from ferrule.linkers.pe.state import Link
 
     options = given.copy()
     if options.machine is None:
         raise FerruleError("an import library needs /MACHINE")
-    if options.definition_file:
-        apply_definition_file(options, options.definition_file)
+    read_exports(options)
     stem = os.path.splitext(os.path.basename(given.output or options.definition_file or ""))[0]
     options.import_name = given.import_name or options.import_name or f"{stem}.dll"
     link = Link(options, diagnostics, Outputs())
     link.use_machine(options.machine, "/MACHINE")
-    link.exports = [decorate_export(link, request) for request in options.exports]
-    return exports.import_library(link, exports.choose_exports(link))
+    decorate_exports(link, 0)
+    return import_library_for(link, choose_exports(link))
 
 
-def write_file(path: str, data: bytes | memoryview, files: InputFiles) -> None:
+def import_library_for(link: Link, exports: ExportList) -> ArchiveWriter:
+    from ferrule.formats.coff.import_library import write_import_library
+    from ferrule.linkers.pe.exports import import_names
+
+    arch, names = link.architecture, import_names(link, exports)
+    dll = os.fsencode(link.options.import_name or os.path.basename(link.output_path))
+    return write_import_library(dll, exports, names, arch.machine, arch.pointer_size, arch.rva_relocation)
+
+
+def write_file(path: str, contents: ArchiveWriter | memoryview, files: InputFiles) -> None:
     with Outputs() as outputs:
-        outputs.write(path, data)
+        if isinstance(contents, ArchiveWriter):
+            contents.write(outputs.create(path), Workers())
+        else:
+            outputs.write(path, contents)
         files.check_unchanged()
         outputs.commit()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 
+from ferrule.core.buffer import Buffer
 from ferrule.core.errors import FerruleError
 from ferrule.core.inputs import Source
 from ferrule.formats.archive.index import SymbolIndex
@@ -81,14 +82,12 @@ class DllLibrary(Library):
         dll = Dll(source.data)
         link.use_machine(dll.machine, source)
         name, exports = dll.exports()
-        self.imports = []
+        self.imports, written = [], Buffer(link.arena)
         for exported, is_code in exports.items():
             symbol = exported if exported.startswith((b"?", b"@")) else link.c_name(exported)
             kind = short_import.IMPORT_CODE if is_code else short_import.IMPORT_DATA
-            entry = short_import.ShortImport(dll.machine, symbol, name, kind, exported, 0)
-            self.imports.append(
-                Source(memoryview(short_import.write_short_import(entry)), source.path, os.fsdecode(name))
-            )
+            data = short_import.write_short_import(written, dll.machine, symbol, name, kind, exported)
+            self.imports.append(Source(data, source.path, os.fsdecode(name)))
 
     def members(self) -> dict[int, Source]:
         return dict(enumerate(self.imports))

@@ -16,7 +16,7 @@ from ferrule.core.inputs import Source
 from ferrule.core.threads import SMALLEST_THREADED
 from ferrule.formats.coff import identify
 from ferrule.formats.coff.object import CoffObject
-from ferrule.formats.coff.short_import import read_short_import
+from ferrule.formats.coff.short_import import ShortImport
 from ferrule.formats.coff.symbol_names import machine_of
 from ferrule.linkers.pe.directives import Directives
 from ferrule.linkers.pe.imports import add_import_sections, define_import_symbols
@@ -160,7 +160,7 @@ class Loader:
             source = self.add_bitcode(source)
         with source:
             if kind == identify.SHORT_IMPORT:
-                entry = read_short_import(source.data)
+                entry = ShortImport(source.data)
                 self.link.use_machine(entry.machine, source)
                 return [Import(source, entry)]
             coff = CoffObject(self.link.arena, source.data)

@@ -6,7 +6,7 @@ import os
 import time
 
 from ferrule.formats.coff.constants import IMAGE_SCN_MEM_EXECUTE
-from ferrule.formats.coff.export_request import ExportRequest
+from ferrule.formats.coff.export_list import ExportList
 from ferrule.formats.coff.object import section_alignment
 from ferrule.linkers.pe.image import Image
 from ferrule.linkers.pe.layout import Layout
@@ -18,7 +18,7 @@ from ferrule.linkers.pe.symbols import IS_FROM_LINKER, IS_IMPORT
 MAX_U64 = (1 << 64) - 1
 
 
-def write_map_files(image: Image, exports: list[ExportRequest]) -> None:
+def write_map_files(image: Image, exports: ExportList) -> None:
     link = image.link
     listing = Listing(link)
     if path := link.options.map_file:
@@ -39,7 +39,7 @@ class SymbolMap:
             for name in item.entry.defined_names():
                 self.import_origins[name] = short_name(item.source.path, item.source.member)
 
-    def lines(self, exports: list[ExportRequest]) -> list[bytes]:
+    def lines(self, exports: ExportList) -> list[bytes]:
         link, listing, stamp = self.link, self.listing, self.image.headers.time_stamp
         when = "Repro mode" if link.options.reproducible else time.asctime(time.gmtime(stamp))
         rows = sorted(range(len(listing)), key=lambda row: (self.address(row), listing.name[row]))
@@ -96,12 +96,13 @@ def short_name(path: str, member: str) -> bytes:
     return os.fsencode(f"{os.path.splitext(name)[0]}:{os.path.basename(member)}" if member else name)
 
 
-def export_lines(exports: list[ExportRequest]) -> list[bytes]:
+def export_lines(exports: ExportList) -> list[bytes]:
     lines = [b"\n Exports\n\n  ordinal    name\n"]
-    for export in sorted(exports, key=lambda export: export.ordinal):
-        lines.append(b"%9d    %s" % (export.ordinal, export.symbol or export.name))
-        if export.symbol and export.symbol != export.exported_name:
-            lines.append(b"               exported name: %s" % export.exported_name)
+    for row in sorted(range(len(exports)), key=exports.ordinal.__getitem__):
+        name = exports.target[row] if exports.symbol[row] else exports.name[row]
+        lines.append(b"%9d    %s" % (exports.ordinal[row], name))
+        if exports.symbol[row] and name != exports.exported_name[row]:
+            lines.append(b"               exported name: %s" % exports.exported_name[row])
     return lines
 
 

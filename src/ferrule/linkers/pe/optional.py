@@ -5,7 +5,7 @@ from __future__ import annotations
 from ferrule.core.columns import Column32
 from ferrule.core.timing import Timings
 from ferrule.formats.coff.constants import IMAGE_FILE_MACHINE_I386
-from ferrule.formats.coff.export_request import ExportRequest
+from ferrule.formats.coff.export_list import ExportList
 from ferrule.linkers.pe.groups import CALL_GRAPH, RESOURCES
 from ferrule.linkers.pe.image import Image
 from ferrule.linkers.pe.mingw import keep_personalities
@@ -121,7 +121,7 @@ def start_pdb(link: Link) -> Pdb | None:
     return Pdb(link, link.options.pdb_path)
 
 
-def write_map_files(image: Image, exports: list[ExportRequest]) -> None:
+def write_map_files(image: Image, exports: ExportList) -> None:
     if image.link.options.map_file or image.link.options.section_map_file:
         from ferrule.linkers.pe import map_files
 

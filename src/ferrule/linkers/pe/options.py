@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from ferrule.formats.coff.export_request import ExportRequest
 from ferrule.formats.pe.headers import (
     IMAGE_DLLCHARACTERISTICS_HIGH_ENTROPY_VA,
     IMAGE_DLLCHARACTERISTICS_NX_COMPAT,
@@ -10,6 +9,10 @@ from ferrule.formats.pe.headers import (
     IMAGE_SUBSYSTEM_UNKNOWN,
     PAGE_SIZE,
 )
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from ferrule.formats.coff.export_list import ExportList
 
 FOLD_NOTHING = "none"
 FOLD_SAFE = "safe"  # only what the address-significance tables allow
@@ -59,7 +62,8 @@ class Options:
         self.allow_duplicate_weak: bool | None = None
 
         # Exports
-        self.exports: list[ExportRequest] = []
+        self.exports: list[str] = []  # as /EXPORT spells them
+        self.export_list: ExportList | None = None  # those and the .def file's, once they have been read
         self.export_all: bool | None = None
         self.excluded_exports: list[bytes] = []
         self.excluded_export_libraries: list[str] = []

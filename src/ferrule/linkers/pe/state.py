@@ -15,7 +15,7 @@ from ferrule.formats.coff.constants import (
     READ_ONLY_DATA,
     alignment_flag,
 )
-from ferrule.formats.coff.export_request import ExportRequest
+from ferrule.formats.coff.export_list import ExportList
 from ferrule.formats.coff.short_import import ShortImport
 from ferrule.formats.pe.headers import DOS_STUB, as_dos_stub
 from ferrule.linkers.pe.arch import architecture_for
@@ -32,6 +32,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
 
+    from ferrule.linkers.pe.decoration import DecoratedFunctions
     from ferrule.linkers.pe.relink.steps import Relink
 
 SECTIONS_PER_BATCH = 2000
@@ -59,7 +60,8 @@ class Link:
         self.relink: Relink | None = None
         self.search = FileSearch([])  # until loading starts
         self.workers = Workers(options.threads)
-        self.arena = Arena()
+        self.exports = ExportList(Arena()) if options.export_list is None else options.export_list
+        self.arena = self.exports.text.arena  # whose spans the link keeps
         self.architecture: Architecture = Amd64()  # until an input says otherwise
         self.machine_origin: object = None
         self.groups = Groups(keep_dwarf=options.keep_dwarf)
@@ -69,7 +71,8 @@ class Link:
         self.imports: list[Import] = []
         self.roots: dict[int, str] = {}  # symbols that must be defined and kept, and what asks for each
         self.entry = NO_SYMBOL
-        self.exports: list[ExportRequest] = []  # those of the options, decorated
+        self.required_exports = 0  # how many exports have been decorated and asked for
+        self.decorated_functions: DecoratedFunctions | None = None
         self.resource_files: list[Source] = []
         self.range_thunks: dict[tuple[int, int], list[int]] = {}  # by the section and offset that they lead to
         self.aliases: list[int] = []  # symbols that have taken another's definition
@@ -168,12 +171,17 @@ class Link:
         strippable: bool = False,
     ) -> int:
         """Add a section of the linker's own. `SyntheticObject.add_section` describes the data and relocations."""
+        file = self.synthetic_object()
+        flags = characteristics | alignment_flag(alignment) | (IMAGE_SCN_LNK_COMDAT if strippable else 0)
+        return file.add_section(self.groups.get(name, characteristics, placement), flags, data, relocations or [])
+
+    def synthetic_object(self) -> SyntheticObject:
+        """Return the one that new sections go into."""
         file = self.objects[-1] if self.objects else None
         if not isinstance(file, SyntheticObject):
             file = SyntheticObject(self.sections, self.symbols)
             self.objects.append(file)
-        flags = characteristics | alignment_flag(alignment) | (IMAGE_SCN_LNK_COMDAT if strippable else 0)
-        return file.add_section(self.groups.get(name, characteristics, placement), flags, data, relocations or [])
+        return file
 
     def add_pointer(self, target: int) -> int:
         size, relocations = self.architecture.pointer_size, [(0, self.architecture.pointer_relocation, target)]

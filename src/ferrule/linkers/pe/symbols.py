@@ -10,7 +10,7 @@ from cython.cimports.libc.stdint import int64_t
 from ferrule.core.arena import Arena
 from ferrule.core.columns import Column, Column8, Column32, Column64, SpanColumn, clear
 from ferrule.core.digest import Digest, DigestTable, digest_of
-from ferrule.core.span import Span, borrow, equal, literal, part
+from ferrule.core.span import Span, borrow, literal
 from ferrule.linkers.pe.sections import NO_SECTION
 
 NO_SYMBOL = 0
@@ -143,15 +143,6 @@ class Symbols:
     def find_defined(self, name: bytes) -> int:
         symbol = self.find(name)
         return symbol if self.kind.get(symbol) == DEFINED else NO_SYMBOL
-
-    def find_by_prefix(self, prefix: bytes) -> int:
-        """Return the first symbol that is not undefined and whose name starts like this."""
-        view = memoryview(prefix)
-        wanted = borrow(view)
-        for symbol in range(self.kind.size):
-            if self.kind.get(symbol) != UNDEFINED and equal(part(self.name.get(symbol), 0, wanted.size), wanted):
-                return symbol
-        return NO_SYMBOL
 
     def of_kind(self, kind: int64_t) -> list[int]:
         return [symbol for symbol in range(1, self.kind.size) if self.kind.get(symbol) == kind]
