@@ -2,32 +2,32 @@
 
 from __future__ import annotations
 
+import argparse
 import os
 import shutil
 import sys
 
+from ferrule.cli.parsers import new_parser
 from ferrule.cli.report import Reporter
 from ferrule.core.errors import FerruleError, file_error
 
 ALIASES = {"lld-link": "ferrule-link", "ld64.lld": "ld64.ferrule", "collect2": "ld.ferrule"}
-HELP = f"""\
-usage: ferrule aliases FOLDER
-
-Makes {", ".join(ALIASES)} in a folder, as links to ferrule's linkers.
-Give the folder to clang or MinGW GCC with -B."""
+DESCRIPTION = f"Make {', '.join(ALIASES)} in a folder, as links to ferrule's linkers."
+EXAMPLES = "Give the folder to clang or MinGW GCC with -B. The manual is docs/build-tools.md."
 
 
-def run(arguments: list[str]) -> None:
-    if "--help" in arguments or "-h" in arguments:
-        print(HELP)
-        return
-    if len(arguments) != 1:
-        raise FerruleError(HELP.splitlines()[0])
+def make_parser() -> argparse.ArgumentParser:
+    parser = new_parser("aliases", DESCRIPTION, EXAMPLES)
+    parser.add_argument("folder", metavar="FOLDER")
+    return parser
+
+
+def run(folder: str) -> None:
     search_path = os.pathsep.join([os.path.dirname(os.path.abspath(sys.argv[0])), *os.get_exec_path()])
     for alias, command in ALIASES.items():
         if (target := shutil.which(command, path=search_path)) is None:
             raise FerruleError(f"cannot find {command}")
-        make_link(os.path.join(arguments[0], alias), target)
+        make_link(os.path.join(folder, alias), target)
 
 
 def make_link(path: str, target: str) -> None:
@@ -42,4 +42,5 @@ def make_link(path: str, target: str) -> None:
 
 
 def main(arguments: list[str]) -> None:
-    Reporter("ferrule aliases").run_and_exit(lambda: run(arguments))
+    folder = make_parser().parse_args(arguments).folder
+    Reporter("ferrule aliases").run_and_exit(lambda: run(folder))

@@ -62,7 +62,7 @@ def followed_relocations(sections: Sections, section: int64_t) -> int64_t:
     return sections.relocation_count.get(section)
 
 
-def strip_unreferenced(link: Link, graph: Graph) -> None:
+def find_roots(link: Link) -> Column32:
     sections: Sections = link.sections
     roots = Column32(link.arena)
     roots.extend([link.symbols.section[symbol] for symbol in link.roots])
@@ -70,7 +70,11 @@ def strip_unreferenced(link: Link, graph: Graph) -> None:
         for section in range(sections.state.size):
             if sections.is_in_image(section) and not sections.characteristics.get(section) & IMAGE_SCN_LNK_COMDAT:
                 roots.append(section)
-    reached: Column8 = reachable(graph, roots)
+    return roots
+
+
+def strip_unreferenced(link: Link, graph: Graph) -> None:
+    reached: Column8 = reachable(graph, find_roots(link))
     while more := named_by_debug_information(link, reached):
         mark_reachable(graph, more, reached)
     link.for_each_object(lambda file: sweep(file, reached))
