@@ -28,6 +28,7 @@ with / or - and ignore case. @FILE reads more arguments from a file.
   /DEBUG, /PDB:FILE     write a PDB                /SUBSYSTEM:NAME       CONSOLE, WINDOWS and others
   /OPT:REF,ICF          strip and fold sections    /MAP[:FILE]           write a map file
   /Brepro               same inputs, same bytes    /THREADS:N            the output does not depend on it
+  /INCREMENTAL          relink quickly after edits /WINSYSROOT:FOLDER    Visual C++'s and the SDK's libraries
   /TIME, /SUMMARY       print times or counts      /VERBOSE              list the files that are loaded
 
 The manual lists them all, in docs/windows-linker.md."""

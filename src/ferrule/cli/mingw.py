@@ -27,6 +27,7 @@ arguments from a file.
   --pdb=[FILE]           write a PDB               -S, -s                 drop DWARF; drop symbols too
   --gc-sections          strip unused sections     --icf=all|safe         fold identical sections
   -Map FILE              write a map file          --no-insert-timestamp  same inputs, same bytes
+  --incremental          relink quickly            --exclude-libs ALL     export nothing from archives
   --threads=N            does not change output    --Xlink=FLAG           pass on a flag of ferrule-link
 
 The manual lists them all, in docs/windows-linker.md."""

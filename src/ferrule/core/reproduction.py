@@ -14,16 +14,18 @@ def relocated(path: str) -> str:
     return os.path.abspath(path).lstrip(os.sep)
 
 
-def write_reproduction(archive: str, paths: list[str], response: str) -> None:
-    """This is written even if the run fails, since that is when it is wanted."""
+def write_reproduction(archive: str, paths: list[str], response: str, *, leading: int = 0) -> None:
+    """This is written even if the run fails, since that is when it is wanted. `leading` paths precede the response."""
     folder = os.path.splitext(os.path.basename(archive))[0]
+    places = [os.path.abspath(path) for path in paths]
     try:
         with tarfile.open(archive, "w", dereference=True) as tar:
-            entry, data = tarfile.TarInfo(f"{folder}/response.txt"), os.fsencode(response)
-            entry.size = len(data)
-            tar.addfile(entry, io.BytesIO(data))
-            for path in dict.fromkeys(map(os.path.abspath, paths)):
-                if os.path.isfile(path):
+            for path in dict.fromkeys([*places[:leading], None, *places[leading:]]):
+                if path is None:
+                    entry, data = tarfile.TarInfo(f"{folder}/response.txt"), os.fsencode(response)
+                    entry.size = len(data)
+                    tar.addfile(entry, io.BytesIO(data))
+                elif os.path.isfile(path):
                     tar.add(path, f"{folder}/{relocated(path)}", filter=anonymous)
     except OSError as error:
         raise file_error("write", archive, error) from error

@@ -23,14 +23,14 @@ LEFT_OUT = ("end-lib", "libpath", "linkrepro", "reproduce", "start-lib", "vfsove
 
 def reproduce(link: Link, archive: str) -> None:
     options = link.options
-    named = [path for argument in options.command_line if (path := file_read_by(argument))]
+    named = sorted(filter(None, map(file_read_by, options.command_line)))
     placed = [(file.flags_before, word) for file in options.inputs for word in input_arguments(link, file)]
     placed += [(position, word) for position, flag in enumerate(options.command_line) for word in flag_arguments(flag)]
     arguments = [word for _, word in sorted(placed, key=lambda item: item[0])]
     arguments += [f"/libpath:{relocated(folder)}" for folder in folders_of_libraries(link)]
     response = "".join(f"{quote_windows(argument)}\n" for argument in arguments)
     inputs = [path for path in link.files.paths if path not in named]
-    write_reproduction(archive, inputs + named, response)
+    write_reproduction(archive, inputs + named, response, leading=len(inputs))
 
 
 def folders_of_libraries(link: Link) -> list[str]:
