@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from ferrule.store import adding
-from ferrule.store.blocks import Blocks
+from ferrule.store.blocks import HEADER_SIZE, Blocks
 from ferrule.store.capture import add_snapshot
 from ferrule.store.restore import restore_snapshot
 from ferrule.store.split.plans import EVERYTHING
@@ -20,7 +20,7 @@ def put_and_inspect(path, store=None):
     data = Path(path).read_bytes()
     store.put(path, data)
     assert Store("store").get(path) == data
-    record = store.index.find(store.index.stored_keys("WHERE key = ?", path)[0].id)
+    record = store.index.find(store.index.find_key(path).id)
     with store.reader.tools() as tools:
         return record, store.reader.streams(record, tools)
 
@@ -153,3 +153,50 @@ def test_a_full_pool_is_followed_by_another(builds, monkeypatch):
     for name in builds:
         restore_snapshot(Store("store"), name, f"out/{name}")
         assert tree(f"out/{name}") == tree(name)
+
+
+def test_line_programs_are_split_into_rows_and_odd_opcodes_are_kept():
+    rows = "\n".join(
+        f".loc {1 + n % 2} {line} {n % 5} discriminator {n % 3} is_stmt {n % 2}\n.fill {size}, 1, 0x90\nnop"
+        for n, (line, size) in enumerate([(1, 0), (9, 16), (0, 17), (4, 40), (900, 400), (899, 0), (70000, 3)] * 9)
+    )
+    write("lines.s", f'.file 1 "a.c"\n.file 2 "b.h"\n{rows}\n')
+    for assembler in (["gcc", "-c"], ["llvm-mc", "-triple=x86_64-linux", "-filetype=obj"]):
+        run(*assembler, "lines.s", "-o", "lines.o")
+        assert len(put_and_inspect("lines.o")[1]["line advances"]) >= 63  # no row had to be kept as it is
+    data = Path("lines.o").read_bytes()
+    odd = data.replace(b"\x04\x02\x05\x01", b"\x05\x01\x04\x02").replace(b"\x04\x02\x05\x03", b"\x09\x01\x00\x07")
+    assert 40 < len(put_and_inspect(write("odd.o", odd))[1]["line advances"]) < 63 + 9
+
+
+@pytest.mark.parametrize(("addend", "stream"), [(-8, "relocation addends"), (1 << 60, "elf relocations 5")])
+def test_any_addend_comes_back(addend, stream):
+    write("table.s", f".data\n.rept 50\n.quad a\n.endr\n.quad b + {addend}, a + 1, c, b\n.long c - .\n")
+    run("llvm-mc", "-triple=x86_64-linux", "-filetype=obj", "table.s", "-o", "table.o")
+    record, streams = put_and_inspect("table.o")
+    assert record.kind == "elf" and stream in streams
+
+
+def shared(path, blocks):
+    workshop, data, first = Workshop(), Path(path).read_bytes(), len(blocks.starts)
+    workshop.split(object_format(data), data, EVERYTHING)
+    workshop.sharer.share(blocks)
+    workshop.sharer.describe(blocks, first)
+    return workshop
+
+
+def test_a_list_of_blocks_is_written_alike_whether_they_are_new_or_old():
+    """Or the next version of an object would pay for its whole list."""
+    compile_sort("elf5", "a.o")
+    blocks = Blocks()
+    assert shared("a.o", blocks).parts.written_streams() == shared("a.o", blocks).parts.written_streams()
+
+
+def test_the_instances_of_a_template_share_their_models():
+    compile_sort("elf4", "a.o")
+    blocks = Blocks()
+    workshop = shared("a.o", blocks)
+    streams = workshop.groups.encode(blocks, 1, len(blocks.starts), None)
+    assert len(streams["child known tokens"]) > len(streams["child tokens"])
+    assert workshop.groups.check(blocks, 1, len(blocks.starts), streams) == len(blocks.heap) - HEADER_SIZE
+    assert len(workshop.parts.written_streams().get("exceptions", b"")) < 20  # the types of `this` need none

@@ -14,12 +14,10 @@ from cython.cimports.libc.stdint import int64_t, uint64_t
 
 from ferrule.core.arena import Arena
 from ferrule.core.buffer import Buffer
-from ferrule.core.columns import Column8, Column32, Column64, add_rows, clear
+from ferrule.core.columns import Column32, Column64
 from ferrule.core.digest import PREFETCH_DISTANCE, digest_of, mix_bytes
 from ferrule.core.numbers import MAX_U32
-from ferrule.core.span import NOT_FOUND, Span, c_string, damaged, equal, find, part, rest, u32
-from ferrule.store.cursors import Cursors
-from ferrule.store.parts import Parts, Stream
+from ferrule.core.span import Span, equal, part, rest, u32
 
 WORD = 4
 TEXT_SIZE = 0
@@ -27,11 +25,6 @@ LINK_COUNT = 4
 LINE_COUNT = 8
 HEADER_SIZE = 12
 NO_BLOCK = 0
-
-# The sorts of block in a group.
-NAME = 0
-LINKED = 1
-OTHER = 2
 
 HEAP_ROOM = 1 << 30  # address space, which costs nothing until it is used
 BLOCK_ROOM = 1 << 24
@@ -52,6 +45,13 @@ def text_start(block: Span) -> int64_t:
 @cython.nogil
 def lines_start(block: Span) -> int64_t:
     return text_start(block) + u32(block, TEXT_SIZE)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+def block_size(block: Span) -> int64_t:
+    return lines_start(block) + WORD * u32(block, LINE_COUNT)
 
 
 @cython.cfunc
@@ -83,6 +83,11 @@ class Blocks:
         self.slot_bits = FIRST_SLOT_BITS
         self.slots = Column64(Arena(), 1 << FIRST_SLOT_BITS)
 
+    def set_aside(self, end: int64_t, memory: int64_t) -> int:
+        """Make room for a group that ends before this block, and return where in the heap that is."""
+        self.starts.add_zeros(max(end - self.starts.size, 0))
+        return self.heap.add_zeros(memory)
+
     def make_room(self, count: int64_t) -> None:
         """Let the table hold this many blocks."""
         bits = self.slot_bits
@@ -107,7 +112,7 @@ class Blocks:
                 if number >= first + PREFETCH_DISTANCE and not self.is_repeated_blank(number - PREFETCH_DISTANCE):
                     self.enter(self.coming_tags.get(row), number - PREFETCH_DISTANCE)
                 self.coming_tags.set(row, self.tag(number))
-                prefetch(self.slots.data + SLOT_SIZE * (self.coming_tags.get(row) >> (TAG_BITS - self.slot_bits)))
+                self.expect(self.coming_tags.get(row))
 
     @cython.cfunc
     @cython.inline
@@ -138,6 +143,22 @@ class Blocks:
         if u32(block, LINE_COUNT) != line_count or not equal(part(block, HEADER_SIZE, links.size), links):
             return False
         return equal(part(block, HEADER_SIZE + links.size, text.size), text)
+
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    def expect(self, tag: int64_t) -> None:
+        """Start fetching the slot in which a search for this tag will start."""
+        prefetch(self.slots.data + SLOT_SIZE * (tag >> (TAG_BITS - self.slot_bits)))
+
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    def expect_block(self, tag: int64_t) -> None:
+        """Some time after `expect`, start fetching the block that the slot leads to."""
+        entry = self.slots.get(tag >> (TAG_BITS - self.slot_bits))
+        if entry >> TAG_BITS & MAX_U32 == tag:
+            prefetch(self.block(entry & MAX_U32).data)
 
     @cython.cfunc
     @cython.nogil
@@ -173,110 +194,3 @@ class Blocks:
         while self.slots.get(slot):
             slot = (slot + 1) & (self.slots.size - 1)
         self.slots.set(slot, cython.cast(int64_t, cython.cast(uint64_t, tag) << TAG_BITS) | number)
-
-
-@cython.final
-@cython.cclass
-class GroupCoder:
-    """Turns a range of blocks, which is compressed as one, into streams and back."""
-
-    parts: Parts
-    sorts: Stream
-    names: Stream
-    linked: Stream
-    others: Stream
-    lines: Stream
-    links: Cursors
-    scratch: Buffer
-
-    def __init__(self, arena: Arena) -> None:
-        self.parts = Parts(arena)
-        self.sorts = self.parts.stream("sorts")
-        self.names = self.parts.stream("names")
-        self.linked = self.parts.stream("linked texts")
-        self.others = self.parts.stream("other texts")
-        self.lines = self.parts.stream("first lines")
-        self.links = Cursors(self.parts, "link")
-        self.scratch = Buffer(arena)
-
-    def encode(self, blocks: Blocks, first: int64_t, end: int64_t, live: Column8 | None) -> dict[str, bytes]:
-        """A block that is not marked `live` is left empty, so that the others keep their numbers."""
-        self.parts.start_joining({})
-        marks: Column8 = Column8(self.parts.arena) if live is None else live
-        with cython.nogil:
-            self.links.reset()
-            for number in range(first, end):
-                self.put(blocks.block(number if marks.size == 0 or marks.get(number) else NO_BLOCK))
-        return self.parts.written_streams()
-
-    def check(self, blocks: Blocks, first: int64_t, end: int64_t, streams: dict[str, bytes]) -> int:
-        """Make sure that each block comes back the same, or empty. Return the memory that they take."""
-        self.parts.start_joining(streams)
-        total: int64_t = 0
-        with cython.nogil:
-            self.links.reset()
-            for number in range(first, end):
-                clear(self.scratch)
-                self.take(self.scratch)
-                total += self.scratch.size
-                original = part(blocks.block(number), 0, self.scratch.size)
-                if self.scratch.size > HEADER_SIZE and not equal(self.scratch.span(), original):
-                    damaged(original, 0, b"a block does not come back the same")
-        return total
-
-    def decode(self, blocks: Blocks, first: int64_t, end: int64_t, streams: dict[str, bytes]) -> None:
-        self.parts.start_joining(streams)
-        with cython.nogil:
-            self.links.reset()
-            for number in range(first, end):
-                blocks.starts.set(number, self.take(blocks.heap))
-
-    @cython.cfunc
-    @cython.nogil
-    def put(self, block: Span) -> None:
-        """Texts of one sort go together: names, those with links, and the rest, which are mostly code."""
-        text = part(block, text_start(block), u32(block, TEXT_SIZE))
-        link_count, line_count = u32(block, LINK_COUNT), u32(block, LINE_COUNT)
-        if link_count or line_count:
-            self.sorts.put(LINKED)
-            self.linked.put(link_count)
-            self.linked.put(line_count)
-            self.linked.put_sized(text)
-        elif find(text, 0) == NOT_FOUND:
-            self.sorts.put(NAME)
-            self.names.written.append_c_string(text)
-        else:
-            self.sorts.put(OTHER)
-            self.others.put_sized(text)
-        for link in range(link_count):
-            self.links.put(u32(block, HEADER_SIZE + WORD * link))
-        for line in range(line_count):
-            self.lines.put_step(u32(block, lines_start(block) + WORD * line))
-
-    @cython.cfunc
-    @cython.nogil
-    def take(self, heap: Buffer) -> int64_t:
-        sort = self.sorts.take()
-        if sort == NAME:
-            start = self.take_block(heap, self.names, c_string(self.names.data, self.names.at).size, 0, 0)
-            self.names.at += 1
-            return start
-        if sort == OTHER:
-            return self.take_block(heap, self.others, self.others.take(), 0, 0)
-        link_count = self.linked.take()
-        line_count = self.linked.take()
-        return self.take_block(heap, self.linked, self.linked.take(), link_count, line_count)
-
-    @cython.cfunc
-    @cython.nogil
-    def take_block(self, heap: Buffer, texts: Stream, size: int64_t, links: int64_t, lines: int64_t) -> int64_t:
-        start = heap.size
-        heap.append32(size)
-        heap.append32(links)
-        heap.append32(lines)
-        for _ in range(links):
-            heap.append32(self.links.take())
-        texts.take_bytes(heap, add_rows(heap, size), size)
-        for _ in range(lines):
-            heap.append32(self.lines.take_step())
-        return start

@@ -68,28 +68,41 @@ class Cursors:
         return best
 
     @cython.cfunc
+    @cython.inline
     @cython.nogil
     def put(self, number: int64_t) -> None:
+        self.tokens.written.append8(self.token_for(number))
+
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    def take(self) -> int64_t:
+        return self.number_for(next_byte(self.tokens))
+
+    @cython.cfunc
+    @cython.nogil
+    def token_for(self, number: int64_t) -> int64_t:
+        """Write all of a number but its token."""
         cursor = self.nearest(number)
         distance = number - self.recent.get(cursor)
         if LOWEST_SHORT <= distance <= HIGHEST_SHORT:
-            self.tokens.written.append8(cursor << 4 | distance - LOWEST_SHORT)
+            token = cursor << 4 | distance - LOWEST_SHORT
         elif -NEAR_LIMIT <= distance < NEAR_LIMIT:
-            self.tokens.written.append8(cursor << 4 | NEAR)
+            token = cursor << 4 | NEAR
             self.near.written.append8(distance + NEAR_LIMIT)
         else:
             is_middle: cython.bint = -MIDDLE_LIMIT <= distance < MIDDLE_LIMIT and cursor < CURSORS // 4
-            self.tokens.written.append8(cursor << 4 | MIDDLE if is_middle else FAR)
+            token = cursor << 4 | MIDDLE if is_middle else FAR
             value = distance + MIDDLE_LIMIT if is_middle else number
             self.low.written.append8(value & 0xFF)
             self.high.put(value >> 8)
             cursor = CURSORS - 1
         self.move_to_front(cursor, number)
+        return token
 
     @cython.cfunc
     @cython.nogil
-    def take(self) -> int64_t:
-        token = next_byte(self.tokens)
+    def number_for(self, token: int64_t) -> int64_t:
         cursor, form = token >> 4, token & 0xF
         number = self.recent.get(cursor)
         if form < NEAR:

@@ -7,17 +7,19 @@ A stream is a series of bytes and LEB128 numbers. Values of one sort go to one s
 """
 
 import cython
+from cython.cimports.ferrule.core.intrinsics import prefetch
 from cython.cimports.libc.stdint import int64_t, uint64_t
 
 from ferrule.core.arena import Arena
 from ferrule.core.buffer import Buffer
 from ferrule.core.columns import Column32, SpanColumn, clear
 from ferrule.core.numbers import MAX_ALIGNABLE, narrow
-from ferrule.core.span import Span, borrow, damaged, part, require, u8
+from ferrule.core.span import Span, damaged, part, require, u8
 
 MORE = 0x80
 DIGIT_BITS = 7
 MOST_DIGITS = 8
+TEXTS_AHEAD = 12
 NOTHING = 0  # the first piece of every object is empty, so that a link can lead nowhere
 
 
@@ -35,10 +37,11 @@ class Stream:
     def __init__(self, arena: Arena) -> None:
         self.written = Buffer(arena)
 
+    @cython.cfunc
     def reset(self, source: bytes) -> None:
         clear(self.written)
         self.source = source
-        self.data = borrow(memoryview(source))
+        self.data = Span(cython.cast(cython.p_const_uchar, source), len(source))
         self.at = self.last = 0
 
     @cython.cfunc
@@ -174,6 +177,7 @@ class Parts:
         self.end_piece()
 
     def start_joining(self, streams: dict[str, bytes]) -> None:
+        stream: Stream
         for name, stream in self.streams.items():
             stream.reset(streams.get(name, b""))
         self.text.reset(b"")
@@ -213,6 +217,8 @@ class Parts:
         """Go on to the next piece, and return its number."""
         piece = self.next_piece
         self.next_piece += 1
+        if piece + TEXTS_AHEAD < self.texts.size:
+            prefetch(self.texts.get(piece + TEXTS_AHEAD).data)
         self.next_link = self.link_starts.get(piece)
         self.next_line = self.line_starts.get(piece)
         self.text.data = self.texts.get(piece)

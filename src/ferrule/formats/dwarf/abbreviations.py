@@ -15,6 +15,7 @@ from ferrule.core.columns import Column8, Column32, SpanColumn, clear
 from ferrule.core.span import Span, c_string, damaged, part, require, u8, u16, u32
 
 DW_TAG_CLASS_TYPE = 0x02
+DW_TAG_FORMAL_PARAMETER = 0x05
 DW_TAG_LEXICAL_BLOCK = 0x0B
 DW_TAG_COMPILE_UNIT = 0x11
 DW_TAG_STRUCTURE_TYPE = 0x13
@@ -27,8 +28,10 @@ DW_TAG_TYPE_UNIT = 0x41
 DW_AT_SIBLING = 0x01
 DW_AT_NAME = 0x03
 DW_AT_HIGH_PC = 0x12
+DW_AT_ARTIFICIAL = 0x34
 DW_AT_DECL_FILE = 0x3A
 DW_AT_DECL_LINE = 0x3B
+DW_AT_TYPE = 0x49
 DW_AT_CALL_FILE = 0x58
 DW_AT_CALL_LINE = 0x59
 

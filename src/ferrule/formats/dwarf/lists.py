@@ -33,13 +33,14 @@ LINE_VERSION = 4
 LINE_ADDRESS_SIZE = 6
 LINE_OPCODE_BASE = 17  # the lengths of the standard opcodes follow, and then the directories and the files
 MD5_SIZE = 16
+DWARF64 = 0xFFFF_FFFF  # in place of a length
 
 
 @cython.cfunc
 def file_checksum_offsets(table: Span) -> list[int]:
     """Return where the MD5 sums are in the first line table of a section. Only version 5 has any."""
     offsets: list[int] = []
-    if table.size > LINE_OPCODE_BASE and u16(table, LINE_VERSION) == 5 and u32(table, 0) < table.size:
+    if table.size > LINE_OPCODE_BASE and u16(table, LINE_VERSION) == 5 and u32(table, 0) != DWARF64:
         at = after_entries(table, LINE_OPCODE_BASE + u8(table, LINE_OPCODE_BASE), offsets)
         after_entries(table, at, offsets)
     return offsets

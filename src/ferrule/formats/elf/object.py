@@ -43,9 +43,20 @@ SHF_COMPRESSED = 0x800
 
 # The 64-bit records. A symbol starts with its name.
 SYMBOL_SIZE = 24
+SH64_OFFSET = 24
+SH64_SIZE = 32
+SH64_INFO = 44
+SH64_ADDRALIGN = 48
+SECTION_HEADER_SIZE = 64
 R_OFFSET = 0
+R_TYPE = 8
+R_SYMBOL = 12
 R_ADDEND = 16
 RELA_SIZE = 24
+
+# A record of `.eh_frame` starts with the length of the rest. In a common part (CIE) the next field is zero.
+FRAME_LENGTH_SIZE = 4
+FRAME_CIE_POINTER = 4
 
 
 @cython.final

@@ -17,16 +17,15 @@ from ferrule.store.parts import Parts, Stream
 from ferrule.store.split.debug_strings import DebugStrings
 from ferrule.store.split.places import Places
 from ferrule.store.split.shapes import Shapes
+from ferrule.store.split.source_files import SourceFiles
 
 # A reference's code in the text. From INNER on, it is 2 * (the entry's position in its piece) + INNER or OUTER.
 UNKNOWN_TARGET = 0  # the offset is in a stream
 INNER = 1  # in this piece
 OUTER = 2  # in the piece of the next link
 
-SAME_FILE = 0
-NEW_FILE = 1  # one more than the highest so far
-OTHER_FILE = 2
 IN_STREAM = 0  # in place of an expression's size
+ONLY_AN_INDEX = 0  # in place of its size in that stream: it is `DW_OP_addrx` and no more
 
 
 @cython.final
@@ -35,15 +34,13 @@ class Entries:
     parts: Parts
     strings: DebugStrings
     shapes: Shapes
+    files: SourceFiles
     places: Places  # of the entries of all units, null ones included
     pieces: Column32  # by entry: the piece that a reference to it links to
     first_entries: Column32  # by piece
-    last_file: int64_t
-    highest_file: int64_t
     last_address: int64_t
     headers: Stream
     escapes: Stream
-    files: Stream
     addresses: Stream
     expressions: Stream
     offsets: Stream
@@ -62,7 +59,7 @@ class Entries:
         self.first_entries = Column32(parts.arena)
         self.headers = parts.stream("unit headers")
         self.escapes = parts.stream("escapes")
-        self.files = parts.stream("files")
+        self.files = SourceFiles(parts)
         self.addresses = parts.stream("addresses")
         self.expressions = parts.stream("expressions")
         self.offsets = parts.stream("section offsets")
@@ -79,25 +76,5 @@ class Entries:
         clear(self.pieces)
         clear(self.first_entries)
         self.first_entries.resize(first_piece)
-        self.last_file = self.highest_file = self.last_address = 0
-
-    @cython.cfunc
-    @cython.inline
-    @cython.nogil
-    def put_file(self, file: int64_t) -> None:
-        if file == self.last_file:
-            self.files.put(SAME_FILE)
-        else:
-            self.files.put(NEW_FILE if file == self.highest_file + 1 else OTHER_FILE + file)
-        self.last_file = file
-        self.highest_file = max(self.highest_file, file)
-
-    @cython.cfunc
-    @cython.inline
-    @cython.nogil
-    def take_file(self) -> int64_t:
-        code = self.files.take()
-        if code != SAME_FILE:
-            self.last_file = self.highest_file + 1 if code == NEW_FILE else code - OTHER_FILE
-            self.highest_file = max(self.highest_file, self.last_file)
-        return self.last_file
+        self.files.start()
+        self.last_address = 0

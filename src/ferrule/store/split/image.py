@@ -12,11 +12,15 @@ from ferrule.core.span import Span, c_string, part, u32
 from ferrule.formats.elf.object import R_ADDEND, R_OFFSET, RELA_SIZE
 from ferrule.store.parts import Parts, Stream
 from ferrule.store.split.accelerators import Accelerators
+from ferrule.store.split.declarations import Declarations
 from ferrule.store.split.entries import Entries
 from ferrule.store.split.join_entries import EntryJoiner
+from ferrule.store.split.line_programs import LineCoder
 from ferrule.store.split.lists import ListCoder
 from ferrule.store.split.names import Names
 from ferrule.store.split.places import Leftovers, Ranges
+from ferrule.store.split.predictions import predict_frames, predict_sections
+from ferrule.store.split.relocations import RelocationCoder
 from ferrule.store.split.split_entries import EntrySplitter
 from ferrule.store.split.tables import ROW_SIZES, TABLES, TableColumn, columns_of
 
@@ -25,6 +29,9 @@ VERBATIM = ("code", "data", "line tables", "lists", "abbreviations")
 # Kinds of which an object has one range at most, and then the others.
 SPECIAL = ("strings", "string offsets", "entries", "names", "locations", "ranges")
 KINDS = (*VERBATIM, *TABLES, *SPECIAL, "accelerators", "bodies", "texts", "patched", "addends")
+# The kinds that came with format 2 are listed in a stream of their own.
+LATER_KINDS = ("line programs", "declarations", "relocations", "frames", "predicted sections")
+UNCLAIMED = ("patched", "addends", "predicted sections")  # these lie within ranges of other kinds
 WORD = 4
 
 
@@ -37,6 +44,7 @@ class ImageCoder:
     file: Buffer
     ranges: dict[str, Ranges]
     plan: Stream
+    later_plan: Stream
     leftovers: Leftovers
     names: Names
     entries: Entries
@@ -45,13 +53,17 @@ class ImageCoder:
     accelerators: Accelerators
     locations: ListCoder
     address_ranges: ListCoder
+    lines: LineCoder
+    declarations: Declarations
+    relocations: RelocationCoder
     columns: dict[str, list[TableColumn]]
 
     def __init__(self, parts: Parts, file: Buffer) -> None:
         self.parts = parts
         self.file = file
-        self.ranges = {kind: Ranges(parts.arena) for kind in KINDS}
+        self.ranges = {kind: Ranges(parts.arena) for kind in (*KINDS, *LATER_KINDS)}
         self.plan = parts.stream("plan")
+        self.later_plan = parts.stream("later plan")
         self.leftovers = Leftovers(parts)
         self.names = Names(parts)
         self.entries = Entries(parts)
@@ -60,8 +72,11 @@ class ImageCoder:
         self.accelerators = Accelerators(self.entries)
         self.locations = ListCoder(parts, "location", True)
         self.address_ranges = ListCoder(parts, "range", False)
+        self.lines = LineCoder(parts)
+        self.declarations = Declarations(parts)
+        self.relocations = RelocationCoder(parts)
         self.columns = {kind: columns_of(parts, kind) for kind in TABLES}
-        for kind in VERBATIM:
+        for kind in (*VERBATIM, "frames"):
             parts.stream(kind)
 
     def forget_plan(self) -> None:
@@ -80,26 +95,27 @@ class ImageCoder:
 
     def split(self) -> None:
         self.leftovers.claims.forget()
-        for kind in KINDS:
-            self.put_ranges(self.ranges[kind], kind not in ("patched", "addends"))
+        for kind, ranges in self.ranges.items():
+            self.put_ranges(self.plan if kind in KINDS else self.later_plan, ranges, kind not in UNCLAIMED)
         self.swap_addends(self.ranges["addends"], self.ranges["patched"], False)
         self.split_debug_info()
         self.split_names()
         self.split_bodies(self.ranges["bodies"])
         self.split_texts(self.ranges["texts"])
-        for kind in VERBATIM:
-            self.copy(self.ranges[kind], self.parts.stream(kind), False)
-        self.code_tables(False)
+        self.predict(False)
+        self.code_own_streams(False)
         self.leftovers.split(self.file.span())
 
     def join(self) -> None:
         self.forget_plan()
         for kind in KINDS:
-            self.take_ranges(self.ranges[kind])
+            self.take_ranges(self.plan, self.ranges[kind])
+        for kind in LATER_KINDS:
+            if self.later_plan.has_more():
+                self.take_ranges(self.later_plan, self.ranges[kind])
         self.leftovers.join(self.file)
-        for kind in VERBATIM:
-            self.copy(self.ranges[kind], self.parts.stream(kind), True)
-        self.code_tables(True)
+        self.code_own_streams(True)
+        self.predict(True)
         self.join_debug_info()
         self.join_names()
         self.join_bodies(self.ranges["bodies"])
@@ -107,22 +123,43 @@ class ImageCoder:
         self.swap_addends(self.ranges["addends"], self.ranges["patched"], True)
 
     @cython.cfunc
-    def put_ranges(self, ranges: Ranges, claim: cython.bint) -> None:
-        self.plan.put(ranges.starts.size)
+    def put_ranges(self, plan: Stream, ranges: Ranges, claim: cython.bint) -> None:
+        plan.put(ranges.starts.size)
         for row in range(ranges.starts.size):
-            self.plan.put_step(ranges.starts.get(row))
-            self.plan.put(ranges.sizes.get(row))
-            self.plan.last += ranges.sizes.get(row)
+            plan.put_step(ranges.starts.get(row))
+            plan.put(ranges.sizes.get(row))
+            plan.last += ranges.sizes.get(row)
             if claim:
                 self.leftovers.claim(self.file.span(), ranges.starts.get(row), ranges.sizes.get(row))
 
     @cython.cfunc
-    def take_ranges(self, ranges: Ranges) -> None:
-        for _ in range(self.plan.take()):
-            start = self.plan.take_step()
-            size = self.plan.take()
+    def take_ranges(self, plan: Stream, ranges: Ranges) -> None:
+        for _ in range(plan.take()):
+            start = plan.take_step()
+            size = plan.take()
             ranges.add(start, size)
-            self.plan.last += size
+            plan.last += size
+
+    @cython.cfunc
+    def predict(self, joining: cython.bint) -> None:
+        predict_sections(self.file, self.start_of("predicted sections"), self.only("predicted sections").size, joining)
+        predict_frames(self.file, self.start_of("frames"), self.only("frames").size, joining)
+
+    @cython.cfunc
+    def code_own_streams(self, joining: cython.bint) -> None:
+        """Do the ranges that make no pieces."""
+        for kind in (*VERBATIM, "frames"):
+            self.copy(self.ranges[kind], self.parts.stream(kind), joining)
+        self.code_tables(joining)
+        programs: Ranges = self.ranges["line programs"]
+        relocations: Ranges = self.ranges["relocations"]
+        with cython.nogil:
+            self.relocations.code(self.file, relocations, joining)
+            for row in range(programs.starts.size):
+                if joining:
+                    self.lines.join(self.file, programs.starts.get(row), programs.sizes.get(row))
+                else:
+                    self.lines.split(self.file.part(programs.starts.get(row), programs.sizes.get(row)))
 
     @cython.cfunc
     def swap_addends(self, tables: Ranges, sections: Ranges, backwards: cython.bint) -> None:
@@ -140,15 +177,20 @@ class ImageCoder:
                     self.file.put32(place, addend)
 
     @cython.cfunc
+    def abbreviations(self) -> Span:
+        return self.only("declarations" if self.only("declarations").size else "abbreviations")
+
+    @cython.cfunc
     def split_debug_info(self) -> None:
         strings, offsets = self.only("strings"), self.only("string offsets")
-        entries, abbreviations = self.only("entries"), self.only("abbreviations")
+        entries, abbreviations, declarations = self.only("entries"), self.abbreviations(), self.only("declarations")
         locations, address_ranges = self.only("locations"), self.only("ranges")
         tables: Ranges = self.ranges["accelerators"]
         with cython.nogil:
             self.locations.split(locations)
             self.address_ranges.split(address_ranges)
             self.entries.strings.split(strings, offsets)
+            self.declarations.split(declarations)
             self.splitter.split(entries, abbreviations)
             for row in range(tables.starts.size):
                 self.accelerators.split(self.file.part(tables.starts.get(row), tables.sizes.get(row)))
@@ -160,12 +202,14 @@ class ImageCoder:
         entries, entries_size = self.start_of("entries"), self.only("entries").size
         locations, locations_size = self.start_of("locations"), self.only("locations").size
         address_ranges, address_ranges_size = self.start_of("ranges"), self.only("ranges").size
-        abbreviations = self.only("abbreviations")
+        declarations, declarations_size = self.start_of("declarations"), self.only("declarations").size
+        abbreviations = self.abbreviations()
         tables: Ranges = self.ranges["accelerators"]
         with cython.nogil:
             self.locations.join(self.file, locations, locations_size)
             self.address_ranges.join(self.file, address_ranges, address_ranges_size)
             self.entries.strings.join(self.file, strings, strings_size, offsets, offsets_size)
+            self.declarations.join(self.file, declarations, declarations_size)
             self.joiner.join(entries, entries_size, abbreviations)
             for row in range(tables.starts.size):
                 self.accelerators.join(self.file, tables.starts.get(row), tables.sizes.get(row))

@@ -6,9 +6,10 @@ from cython.cimports.libc.stdint import int64_t
 from ferrule.core.buffer import Buffer
 from ferrule.core.columns import Column32, clear
 from ferrule.core.span import Span, u16, u32
-from ferrule.formats.dwarf.abbreviations import UNIT_LENGTH_SIZE
+from ferrule.formats.dwarf.abbreviations import DW_OP_ADDRX, UNIT_LENGTH_SIZE
+from ferrule.store.cursors import next_byte
 from ferrule.store.parts import NOTHING, Parts
-from ferrule.store.split.entries import IN_STREAM, INNER, UNKNOWN_TARGET, Entries
+from ferrule.store.split.entries import IN_STREAM, INNER, ONLY_AN_INDEX, UNKNOWN_TARGET, Entries
 from ferrule.store.split.places import put_field, put_leb128
 from ferrule.store.split.shapes import (
     ACTION_MASK,
@@ -106,7 +107,7 @@ class EntryJoiner:
             if action == REFERENCE:
                 self.take_reference(at, piece)
             elif action == COPY:
-                self.parts.text.take_bytes(self.out, at, size)
+                self.take_copy(at, size)
             elif action == ADDRESS:
                 self.entries.last_address += self.entries.addresses.take_signed()
                 self.out.put32(at, self.entries.last_address)
@@ -115,6 +116,15 @@ class EntryJoiner:
                 put_field(self.out, at, size, self.take_value(action, at))
             at += size
         return at
+
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    def take_copy(self, at: int64_t, size: int64_t) -> None:
+        if size == 1:
+            self.out.put8(at, next_byte(self.parts.text))
+        else:
+            self.parts.text.take_bytes(self.out, at, size)
 
     @cython.cfunc
     @cython.inline
@@ -130,7 +140,7 @@ class EntryJoiner:
         if action == LINE:
             return self.parts.take_line()
         if action == FILE:
-            return self.entries.take_file()
+            return self.entries.files.take()
         if action == CODE_SIZE:
             size = self.parts.text.take()
             self.entries.last_address += size
@@ -159,7 +169,7 @@ class EntryJoiner:
         if action in (EXPRESSION, COPY_VARIABLE):
             size = self.parts.text.take()
             if size == IN_STREAM:
-                return self.entries.expressions.take_sized(self.out, at)
+                return self.take_address_expression(at)
             self.parts.text.take_bytes(self.out, at, size)
             return at + size
         if action == ADDRESS_INDEX:
@@ -167,6 +177,18 @@ class EntryJoiner:
         if action == LOCATION_INDEX:
             return put_leb128(self.out, at, self.entries.location_indexes.take_step())
         return put_leb128(self.out, at, self.entries.range_indexes.take_step())
+
+    @cython.cfunc
+    @cython.nogil
+    def take_address_expression(self, at: int64_t) -> int64_t:
+        size = self.entries.expressions.take()
+        if size != ONLY_AN_INDEX:
+            self.entries.expressions.take_bytes(self.out, at, size)
+            return at + size
+        end = put_leb128(self.out, at + 2, self.entries.expressions.take_step())
+        self.out.put8(at, end - at - 1)
+        self.out.put8(at + 1, DW_OP_ADDRX)
+        return end
 
     @cython.cfunc
     @cython.nogil

@@ -7,9 +7,12 @@ import cython
 from cython.cimports.libc.stdint import int64_t
 
 from ferrule.core.errors import FormatError
-from ferrule.core.span import Span, c_string, to_bytes
+from ferrule.core.span import Span, c_string, part, require, to_bytes, u32
+from ferrule.formats.dwarf.abbreviations import UNIT_LENGTH_SIZE
+from ferrule.formats.dwarf.line_programs import program_start
 from ferrule.formats.dwarf.lists import MD5_SIZE, file_checksum_offsets
 from ferrule.formats.elf.object import (
+    RELA_SIZE,
     SH_FLAGS,
     SH_NAME,
     SH_TYPE,
@@ -36,7 +39,7 @@ from ferrule.store.split.tables import ROW_SIZES
 
 # How much to take apart. When an object does not come back the same, the next lower depth is tried.
 WITHOUT_DEBUG_INFO = 0
-WITHOUT_TABLES = 1  # accelerators and lists, which are recomputed as LLVM lays them out
+WITHOUT_TABLES = 1  # those that come back only if they are laid out as compilers do it
 EVERYTHING = 2
 
 SMALLEST_BODY = 24  # a shorter function costs less than the reference to its block
@@ -45,8 +48,8 @@ DEBUG_KINDS = {
     b"debug_str_offs": "string offsets",
     b"debug_str_offsets": "string offsets",
     b"debug_info": "entries",
-    b"debug_abbrev": "abbreviations",
-    b"debug_line": "line tables",
+    b"debug_abbrev": "declarations",
+    b"debug_line": "line programs",
     b"debug_loc": "lists",
     b"debug_loclists": "locations",
     b"debug_ranges": "lists",
@@ -57,7 +60,14 @@ DEBUG_KINDS = {
     b"apple_namespac": "accelerators",
 }
 MACH_KINDS = {b"__text": "code", b"__cstring": "texts", b"__compact_unwind": "mach unwind"}
-SIMPLER_KINDS = {"accelerators": "data", "locations": "lists", "ranges": "lists"}
+SIMPLER_KINDS = {
+    "accelerators": "data",
+    "locations": "lists",
+    "ranges": "lists",
+    "declarations": "abbreviations",
+    "line programs": "line tables",
+}
+SINGLE_KINDS = (*SPECIAL, "abbreviations", "declarations", "frames")
 
 
 def kind_at_depth(name: bytes, depth: int) -> str | None:
@@ -68,13 +78,28 @@ def kind_at_depth(name: bytes, depth: int) -> str | None:
 @cython.cfunc
 def add(coder: ImageCoder, kind: str, start: int64_t, size: int64_t) -> cython.bint:
     """Add a range as this kind if it fits, and tell whether it did. If not, it becomes data."""
-    is_taken = (kind in SPECIAL or kind == "abbreviations") and len(coder.ranges[kind].starts) > 0
+    is_taken = kind in SINGLE_KINDS and len(coder.ranges[kind].starts) > 0
     fits: cython.bint = not is_taken and size % ROW_SIZES.get(kind, 1) == 0
-    if kind == "line tables":
+    if kind == "line programs":
+        add_line_programs(coder, start, size)
+    elif kind == "line tables":
         add_line_tables(coder, start, size)
     elif size:
         coder.ranges[kind if fits else "data"].add(start, size)
     return fits
+
+
+@cython.cfunc
+def add_line_programs(coder: ImageCoder, start: int64_t, size: int64_t) -> None:
+    section = coder.file.part(start, size)
+    at: int64_t = 0
+    while at < size:
+        unit = part(section, at, UNIT_LENGTH_SIZE + u32(section, at))
+        header_size = program_start(unit)
+        require(unit, 0, header_size, b"a line table's header is longer than the table")
+        add_line_tables(coder, start + at, header_size)
+        coder.ranges["line programs"].add(start + at + header_size, unit.size - header_size)
+        at += unit.size
 
 
 @cython.cfunc
@@ -127,14 +152,19 @@ def plan_elf(coder: ImageCoder, depth: int) -> None:
             plan_elf_section(coder, file, section, depth)
     if names == file.names_section:
         add(coder, "elf sections", file.headers_offset, file.headers.size)
+        add(coder, "predicted sections", file.headers_offset, file.headers.size)
 
 
 @cython.cfunc
 def debug_kind(file: ElfObject, section: int64_t, depth: int64_t) -> str | None:
     if file.field(section, SH_FLAGS) & (SHF_COMPRESSED | SHF_GROUP):
         return None
-    name = c_string(file.section_names, file.field(section, SH_NAME))
-    return kind_at_depth(to_bytes(name).removeprefix(b".").removesuffix(b".dwo"), depth)
+    return kind_at_depth(section_name(file, section).removeprefix(b".").removesuffix(b".dwo"), depth)
+
+
+@cython.cfunc
+def section_name(file: ElfObject, section: int64_t) -> bytes:
+    return to_bytes(c_string(file.section_names, file.field(section, SH_NAME)))
 
 
 @cython.cfunc
@@ -143,7 +173,9 @@ def plan_elf_section(coder: ImageCoder, file: ElfObject, section: int64_t, depth
     if file.field(section, SH_TYPE) == SHT_RELA and file.word_size == 8:
         target = file.info(section)
         kind = debug_kind(file, target, depth)
-        is_added = add(coder, "elf debug relocations" if kind else "elf relocations", start, size)
+        columns = "elf debug relocations" if kind else "elf relocations"
+        is_added = size % RELA_SIZE == 0
+        add(coder, "relocations" if depth == EVERYTHING and is_added else columns, start, size)
         if is_added and kind in ("entries", "string offsets"):
             coder.ranges["addends"].add(start, size)
             coder.ranges["patched"].add(file.offset(target), file.size(target))
@@ -153,6 +185,8 @@ def plan_elf_section(coder: ImageCoder, file: ElfObject, section: int64_t, depth
         add(coder, "bodies", start, size)
     elif flags & SHF_EXECINSTR:
         add(coder, "code", start, size)
+    elif section_name(file, section) == b".eh_frame":
+        add(coder, "frames", start, size)
     else:
         is_text: cython.bint = flags & (SHF_STRINGS | SHF_COMPRESSED) == SHF_STRINGS
         add(coder, debug_kind(file, section, depth) or ("texts" if is_text else "data"), start, size)

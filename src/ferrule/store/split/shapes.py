@@ -13,6 +13,7 @@ from ferrule.core.crc import Crc32
 from ferrule.core.numbers import MAX_U16
 from ferrule.core.span import Span, damaged
 from ferrule.formats.dwarf.abbreviations import (
+    DW_AT_ARTIFICIAL,
     DW_AT_CALL_FILE,
     DW_AT_CALL_LINE,
     DW_AT_DECL_FILE,
@@ -20,9 +21,11 @@ from ferrule.formats.dwarf.abbreviations import (
     DW_AT_HIGH_PC,
     DW_AT_NAME,
     DW_AT_SIBLING,
+    DW_AT_TYPE,
     DW_FORM_ADDR,
     DW_FORM_ADDRX,
     DW_FORM_EXPRLOC,
+    DW_FORM_FLAG_PRESENT,
     DW_FORM_LINE_STRP,
     DW_FORM_LOCLISTX,
     DW_FORM_REF4,
@@ -34,6 +37,7 @@ from ferrule.formats.dwarf.abbreviations import (
     DW_FORM_STRX4,
     DW_TAG_CLASS_TYPE,
     DW_TAG_COMPILE_UNIT,
+    DW_TAG_FORMAL_PARAMETER,
     DW_TAG_INLINED_SUBROUTINE,
     DW_TAG_LEXICAL_BLOCK,
     DW_TAG_MODULE,
@@ -123,8 +127,9 @@ def is_scope(tag: int64_t) -> cython.bint:
 class Shapes:
     table: Abbreviations
     crc: Crc32
-    shapes: Column32  # by row of the table, as are the next three
+    shapes: Column32  # by row of the table, as are the next four
     scopes: Column8
+    ends_in_this_type: Column8
     sizes: Column32  # of all the values plus one, or 0 if that varies
     first_steps: Column32
     steps: Column32
@@ -135,6 +140,7 @@ class Shapes:
         self.crc = Crc32(arena)
         self.shapes = Column32(arena)
         self.scopes = Column8(arena)
+        self.ends_in_this_type = Column8(arena)
         self.sizes = Column32(arena)
         self.first_steps = Column32(arena)
         self.steps = Column32(arena)
@@ -147,6 +153,7 @@ class Shapes:
             self.rows.set(self.shapes.get(row), 0)
         clear(self.shapes)
         clear(self.scopes)
+        clear(self.ends_in_this_type)
         clear(self.sizes)
         clear(self.first_steps)
         clear(self.steps)
@@ -161,7 +168,19 @@ class Shapes:
             self.rows.set(shape, row + 1)
             self.shapes.append(shape)
             self.scopes.append(is_scope(self.table.tags.get(row)))
+            self.ends_in_this_type.append(self.declares_this(row))
             self.plan(row)
+
+    @cython.cfunc
+    @cython.nogil
+    def declares_this(self, row: int64_t) -> cython.bint:
+        """Tell whether this is an artificial parameter as Clang writes one: a type, and a flag that takes no room."""
+        first = self.table.first_attributes.get(row)
+        if self.table.tags.get(row) != DW_TAG_FORMAL_PARAMETER or self.table.first_attributes.get(row + 1) != first + 2:
+            return False
+        if self.table.attributes.get(first) != DW_AT_TYPE or self.table.attributes.get(first + 1) != DW_AT_ARTIFICIAL:
+            return False
+        return self.table.forms.get(first) == DW_FORM_REF4 and self.table.forms.get(first + 1) == DW_FORM_FLAG_PRESENT
 
     @cython.cfunc
     @cython.nogil

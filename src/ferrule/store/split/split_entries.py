@@ -16,7 +16,7 @@ from ferrule.formats.dwarf.abbreviations import (
     variable_size,
 )
 from ferrule.store.parts import NOTHING, Parts
-from ferrule.store.split.entries import IN_STREAM, INNER, OUTER, UNKNOWN_TARGET, Entries
+from ferrule.store.split.entries import IN_STREAM, INNER, ONLY_AN_INDEX, OUTER, UNKNOWN_TARGET, Entries
 from ferrule.store.split.places import get_field
 from ferrule.store.split.shapes import (
     ACTION_MASK,
@@ -42,8 +42,11 @@ from ferrule.store.split.shapes import (
     Shapes,
 )
 
+REFERENCE_SIZE = 4
+
 ORDINARY = 0
 LABEL = 1
+THIS_POINTER = 3  # Clang repeats a pointer type for `this`. A spare link gives the copy a block of its own.
 UNIT_LABEL = 2  # leaves the name out, or no two source files would share anything
 
 
@@ -59,6 +62,7 @@ class EntrySplitter:
     parents: Column32
     roles: Column8
     stack: Column32  # for each open entry, 2 * its piece + whether it is a scope
+    this_types: Column32  # offsets in the unit
     name: int64_t  # the piece of the last name that was seen
 
     def __init__(self, entries: Entries) -> None:
@@ -68,6 +72,7 @@ class EntrySplitter:
         self.parents = Column32(self.parts.arena)
         self.roles = Column8(self.parts.arena)
         self.stack = Column32(self.parts.arena)
+        self.this_types = Column32(self.parts.arena)
 
     @cython.cfunc
     @cython.nogil
@@ -83,9 +88,11 @@ class EntrySplitter:
             self.entries.headers.put(unit_header_size(unit))
             self.entries.headers.put_bytes(unit, 0, unit_header_size(unit))
             self.choose_pieces(at + unit_header_size(unit))
+            self.mark_this_pointers()
             for row in range(self.roles.size):
                 self.put_piece(row)
             at = end
+        self.entries.files.put_noted()
 
     @cython.cfunc
     @cython.nogil
@@ -94,16 +101,23 @@ class EntrySplitter:
         clear(self.parents)
         clear(self.roles)
         clear(self.stack)
+        clear(self.this_types)
         self.stack.append(2 * NOTHING + 1)
         after_scope: cython.bint = False
+        inlined_depth: int64_t = 0  # of the inlined call that the last piece started with, if it did
         while at < self.section.size:
             above = self.stack.get(self.stack.size - 1)
             row = self.shapes.table.row_at(self.section, at) if u8(self.section, at) else NOT_FOUND
             is_scope: cython.bint = row != NOT_FOUND and self.shapes.scopes.get(row) != 0
             if above & 1 or is_scope or after_scope:
                 self.start_piece(above >> 1, ORDINARY)
+                inlined_depth = 0
             elif row != NOT_FOUND and self.shapes.table.tags.get(row) == DW_TAG_INLINED_SUBROUTINE:
                 self.start_piece(NOTHING, ORDINARY)
+                inlined_depth = self.stack.size
+            elif row != NOT_FOUND and self.stack.size <= inlined_depth:
+                self.start_piece(NOTHING, ORDINARY)
+                inlined_depth = 0
             if is_scope and (self.stack.size == 1 or self.has_name(row)):
                 self.start_piece(above >> 1, UNIT_LABEL if self.stack.size == 1 else LABEL)
             piece = self.entries.first_entries.size - 1
@@ -117,7 +131,17 @@ class EntrySplitter:
                 if self.shapes.table.has_children.get(row):
                     self.stack.append(2 * piece + is_scope)
                 at = self.after_entry(row, at + leb128_size(self.section, at))
+                if self.shapes.ends_in_this_type.get(row):
+                    self.this_types.append(u32(self.section, at - REFERENCE_SIZE))
         require(self.section, 0, at, b"an entry extends past the end of its unit")
+
+    @cython.cfunc
+    @cython.nogil
+    def mark_this_pointers(self) -> None:
+        for row in range(self.this_types.size):
+            entry = self.entries.places.exactly(self.unit_start + self.this_types.get(row))
+            if entry != NOT_FOUND and self.roles.get(self.entries.pieces.get(entry) - self.first_piece) == ORDINARY:
+                self.roles.set(self.entries.pieces.get(entry) - self.first_piece, THIS_POINTER)
 
     @cython.cfunc
     @cython.inline
@@ -152,12 +176,14 @@ class EntrySplitter:
         self.parts.links.append(self.parents.get(row))
         if self.roles.get(row) == LABEL:
             self.parts.links.append(self.name)
-        elif self.roles.get(row) == ORDINARY:
+        elif self.roles.get(row) != UNIT_LABEL:
             piece = self.first_piece + row
             first = self.entries.first_entries.get(piece)
             end = self.entries.first_entries.get(piece + 1) if row + 1 < self.roles.size else self.entries.pieces.size
             for entry in range(first, max(end, first + 1)):
                 self.put_entry(self.entries.places.offsets.get(entry), piece)
+        if self.roles.get(row) == THIS_POINTER:
+            self.parts.links.append(NOTHING)
         self.parts.end_piece()
 
     @cython.cfunc
@@ -194,7 +220,7 @@ class EntrySplitter:
         elif action == LINE:
             self.parts.lines.append(value)
         elif action == FILE:
-            self.entries.put_file(value)
+            self.entries.files.note(value)
         elif action == ADDRESS:
             self.entries.addresses.put_signed(value - self.entries.last_address)
             self.entries.last_address = value
@@ -242,7 +268,7 @@ class EntrySplitter:
         value = part(self.section, at, size)
         if action == EXPRESSION and size > 1 and u8(value, 1) in (DW_OP_ADDR, DW_OP_ADDRX):
             self.parts.text.put(IN_STREAM)
-            self.entries.expressions.put_sized(value)
+            self.put_address_expression(value)
         elif action in (EXPRESSION, COPY_VARIABLE):
             self.parts.text.put_sized(value)
         elif action == ADDRESS_INDEX:
@@ -252,3 +278,12 @@ class EntrySplitter:
         else:
             self.entries.range_indexes.put_step(unsigned_leb128(value, 0))
         return size
+
+    @cython.cfunc
+    @cython.nogil
+    def put_address_expression(self, value: Span) -> None:
+        if u8(value, 1) == DW_OP_ADDRX and value.size > 2 and 2 + leb128_size(value, 2) == value.size:
+            self.entries.expressions.put(ONLY_AN_INDEX)
+            self.entries.expressions.put_step(unsigned_leb128(value, 2))
+        else:
+            self.entries.expressions.put_sized(value)

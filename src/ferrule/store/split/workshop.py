@@ -10,7 +10,8 @@ from ferrule.formats.coff.identify import OBJECT, identify
 from ferrule.formats.elf.object import E_TYPE, ELF_MAGIC, ET_REL
 from ferrule.formats.macho.constants import MH_MAGIC, MH_MAGIC_64, MH_OBJECT
 from ferrule.formats.macho.object import FILETYPE
-from ferrule.store.blocks import Blocks, GroupCoder
+from ferrule.store.blocks import Blocks
+from ferrule.store.groups import GroupCoder
 from ferrule.store.parts import Parts, refill
 from ferrule.store.sharing import Sharer
 from ferrule.store.split.coff import CoffCoder
