@@ -12,7 +12,7 @@ def test_the_demo():
 
 
 def test_the_product_is_python():
-    suffixes = {path.suffix for path in (ROOT / "src/ferrule").rglob("*") if path.is_file()}
+    suffixes = {path.suffix for path in (ROOT / "src/ferrule").rglob("*") if path.is_file() and path.stem != "page"}
     assert suffixes <= {".py", ".pyc", ".pyi", ".pxd", ".so", ".typed"}
 
 

@@ -10,9 +10,10 @@ from ferrule.core.errors import Diagnostics, FerruleError
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
-    from typing import NoReturn
+    from typing import NoReturn, TextIO
 
 INTERRUPTED = 130
+BOLD, FAINT, RED, GREEN, MAGENTA, CYAN = "1", "2", "31", "32", "35", "36"
 
 
 class Reporter:
@@ -49,19 +50,26 @@ class Reporter:
         shown = errors[: self.error_limit or None]
         lines = [f"loaded {source}" for source in self.diagnostics.loaded] if self.verbose else []
         lines += self.diagnostics.remarks if self.verbose else []
-        lines += [f"warning: {warning}" for warning in self.diagnostics.warnings]
-        lines += [f"error: {error}" for error in shown]
+        warning, error = paint("warning:", MAGENTA, sys.stderr), paint("error:", RED, sys.stderr)
+        lines += [f"{warning} {message}" for message in self.diagnostics.warnings]
+        lines += [f"{error} {message}" for message in shown]
         if len(shown) < len(errors):
-            lines.append(f"error: {len(errors) - len(shown)} more errors are not shown; an error limit of 0 shows all")
+            lines.append(f"{error} {len(errors) - len(shown)} more errors are not shown; an error limit of 0 shows all")
         for line in lines:
             print(f"{self.program}: {line}", file=sys.stderr)
+
+
+def paint(text: str, colour: str, stream: TextIO | None = None) -> str:
+    """Only a terminal gets colour, and not one that has asked for none."""
+    is_wanted = not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+    return f"\033[{colour}m{text}\033[0m" if is_wanted and (stream or sys.stdout).isatty() else text
+
+
+def as_text(name: str) -> str:
+    """Keep a name from a file from starting a new line, or sending commands to the terminal."""
+    return name if name.isprintable() else "".join(each if each.isprintable() else ascii(each)[1:-1] for each in name)
 
 
 def print_times(seconds: dict[str, float], total: float) -> None:
     for name, taken in [*seconds.items(), ("total", total)]:
         print(f"{name:<26}{taken * 1000:9.1f} ms {taken / total:6.1%}")
-
-
-def print_counts(counts: dict[str, int]) -> None:
-    for name, count in counts.items():
-        print(f"{count:>15,}  {name}")

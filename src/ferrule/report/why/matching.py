@@ -1,0 +1,72 @@
+"""Finding what a person means by a name: a symbol, as the linker or as the source spells it, or an object."""
+
+from __future__ import annotations
+
+import os
+import re
+from fnmatch import fnmatchcase
+
+from ferrule.core.arena import Arena
+from ferrule.report.names import readable
+from ferrule.report.scopes import PathFinder
+from ferrule.report.why.program import Program, Symbol
+
+KINDS_IN_ORDER = ("defined", "imported", "undefined", "not loaded")
+
+
+class Matcher:
+    def __init__(self, program: Program, wanted: str) -> None:
+        self.program = program
+        self.wanted = wanted
+        self.finder = PathFinder(Arena())
+        self.is_pattern = "*" in wanted and not re.search(r"[(<]|operator", wanted)
+
+    def symbols(self) -> list[Symbol]:
+        """Return those that match best. Only the names that hold the wanted one's last word are demangled."""
+        raw = os.fsencode(self.wanted)
+        spellings = {raw, self.program.prefix + raw}
+        exact = [each for each in self.program.symbols_with(raw) if each.name in spellings]
+        if any(each.kind != "not loaded" for each in exact):
+            return exact
+        ranked = [(self.rank(each), each) for each in self.program.symbols_with(self.last_word())]
+        matches = [(rank, each) for rank, each in ranked if rank]
+        matches = [(rank, each) for rank, each in matches if each.kind != "not loaded"] or matches
+        best = max((rank for rank, _ in matches), default=0)
+        found = [each for rank, each in matches if rank == best] or exact
+        return sorted(found, key=lambda each: (KINDS_IN_ORDER.index(each.kind), each.name))
+
+    def last_word(self) -> bytes:
+        """Mangling abbreviates the names of operators and of some of the standard library."""
+        path = self.wanted if self.is_pattern else self.qualified(self.wanted)
+        words = [word for word in re.findall(r"\w+", path) if word not in ("std", "anonymous", "namespace")]
+        is_abbreviated = path.startswith("std::") and re.search(r"(string|stream|allocator)\W*$", path)
+        return os.fsencode(words[-1]) if words and not is_abbreviated else b""
+
+    def qualified(self, text: str) -> str:
+        return self.finder.path_of(text).replace(b"<>", b"").replace(b"\0", b"::").decode(errors="replace")
+
+    def rank(self, symbol: Symbol) -> int:
+        text, wanted = readable(symbol.name, self.program.prefix), self.wanted
+        name = self.qualified(text)
+        if self.is_pattern:
+            return any(fnmatchcase(each, wanted) for each in (name, text, os.fsdecode(symbol.name)))
+        if text == wanted:
+            return 4
+        if "(" in wanted or "<" in wanted or "operator" in wanted:
+            is_same = name == self.qualified(wanted) or name.endswith("::" + self.qualified(wanted))
+            pattern = re.escape(wanted.replace(" ", "")).replace(r"\(\)", r"\((void)?\)") + r"(?!\w)"
+            return is_same and bool(re.search(pattern, text.replace(" ", "")))
+        if text.startswith("import of "):
+            return 3 if name == wanted else 0
+        return 3 if name == wanted else 2 if name.endswith("::" + wanted) else 0
+
+    def files(self) -> list[int]:
+        """A member may be named alone, and a path by its end."""
+        wanted = self.wanted
+
+        def matches(file: str) -> bool:
+            member = file.removesuffix(")").rpartition("(")[2]
+            names = (file, member)
+            return any(each == wanted or each.endswith("/" + wanted) for each in names)
+
+        return [number for number, file in enumerate(self.program.files) if matches(file)]
