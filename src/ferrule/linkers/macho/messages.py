@@ -11,8 +11,8 @@ from ferrule.linkers.macho.complete import matching
 from ferrule.linkers.macho.placement import symbol_covering
 from ferrule.linkers.macho.relocations import RelocationError, Relocations
 from ferrule.linkers.macho.state import Link
-from ferrule.linkers.macho.strip import find_referrers
 from ferrule.linkers.macho.tables import DEFINED, EXTERNAL, IMPORTED, LIVE
+from ferrule.passes.chains import Chains
 from ferrule.passes.graph import Graph
 
 REFERENCES_SHOWN = 3
@@ -113,13 +113,9 @@ def explain_damage(link: Link, error: FormatError) -> FerruleError:
 
 def explain_liveness(link: Link, graph: Graph, roots: Column32) -> None:
     """For -why_live: a shortest chain of references from a root to each symbol."""
-    referrers = find_referrers(graph, roots)
+    chains = Chains(graph, roots)
     for symbol in sorted(matching(link, link.options.why_live, link.symbols.select(DEFINED))):
-        atom, depth = link.symbols.atom[symbol], 0
-        if atom and referrers[atom]:
-            link.notes.append(f"{link.display(symbol)} from {link.object_of(atom)}")
-        while atom and referrers[atom] not in (0, atom):
-            atom, depth = referrers[atom], depth + 1
-            user = symbol_covering(link.tables, atom, 0)
+        for depth, atom in enumerate(chains.to(link.symbols.atom[symbol])):
+            user = symbol_covering(link.tables, atom, 0) if depth else symbol
             name = link.display(user) if user else printable(link.name_of(atom)[1])
             link.notes.append(f"{'  ' * depth}{name} from {link.object_of(atom)}")

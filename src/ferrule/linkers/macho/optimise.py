@@ -14,6 +14,7 @@ from ferrule.linkers.macho.resolve import follow_leaders, mark_bound_symbols
 from ferrule.linkers.macho.state import Link
 from ferrule.linkers.macho.strip import GraphBuilder, find_roots, strip_unreachable
 from ferrule.linkers.macho.tables import BOUND, LIVE, ROLE_PLAIN, ROLE_RECORDS, ROLE_STRINGS, ROLE_WORDS, USED
+from ferrule.passes.graph import Graph
 
 
 class Unwinding:
@@ -33,13 +34,18 @@ def read_unwinding(link: Link) -> Unwinding:
     return unwinding
 
 
+def graph_and_roots(link: Link, unwinding: Unwinding) -> tuple[Graph, Column32]:
+    options = link.options
+    graph = GraphBuilder(link.tables, unwinding.frames, unwinding.pointers).build(link.workers)
+    keeps_exports = options.file_type != MH_EXECUTE or options.export_dynamic or options.exported is not None
+    return graph, find_roots(link.tables, list(link.required), keeps_exports)
+
+
 def strip_dead_atoms(link: Link, unwinding: Unwinding) -> None:
     options = link.options
     if not options.dead_strip:
         return
-    graph = GraphBuilder(link.tables, unwinding.frames, unwinding.pointers).build(link.workers)
-    keeps_exports = options.file_type != MH_EXECUTE or options.export_dynamic or options.exported is not None
-    roots = find_roots(link.tables, list(link.required), keeps_exports)
+    graph, roots = graph_and_roots(link, unwinding)
     strip_unreachable(link.tables, graph, roots)
     if options.why_live:
         from ferrule.linkers.macho.messages import explain_liveness

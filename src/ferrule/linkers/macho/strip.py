@@ -149,20 +149,3 @@ def add_supporters(tables: Tables, graph: Graph, reached: Column8, roots: Column
                     if not reached.get(atom) and graph.targets.get(edge) and reached.get(graph.targets.get(edge)):
                         roots.append(atom)
     return roots.size > count
-
-
-def find_referrers(graph: Graph, roots: Column32) -> Column32:
-    """Return for each atom the one through which a shortest chain from a root reaches it. A root has itself."""
-    referrers: Column32 = Column32(roots.arena, graph.node_count)
-    queue: Column32 = roots.copy()
-    for position in range(roots.size):
-        referrers.set(roots.get(position), roots.get(position))
-    visited: int64_t = 0
-    while visited < queue.size:
-        atom = queue.get(visited)
-        for edge in range(graph.starts.get(atom), graph.ends.get(atom)):
-            if graph.targets.get(edge) and not referrers.get(graph.targets.get(edge)):
-                referrers.set(graph.targets.get(edge), atom)
-                queue.append(graph.targets.get(edge))
-        visited += 1
-    return referrers
