@@ -24,7 +24,6 @@ STATUSES = {
     "stripped": "is stripped: nothing that is kept refers to it",
     "imported": "is imported",
     "undefined": "is undefined",
-    "loaded": "is in the link",
     "not loaded": "is not in the link: nothing needs it",
 }
 
@@ -44,25 +43,30 @@ def place(file: str, line: str | None) -> str:
     return (f"at {paint(as_text(line), CYAN)}, " if line else "") + f"in {as_text(file)}"
 
 
-def lines_of_chain(chain: Chain) -> list[str]:
+def lines_of_chain(chain: Chain, subject: str = "  it") -> list[str]:
     lines = []
     for relation, symbol, file, line in chain.steps:
-        subject = f"{as_text(file)} is " if relation == "loaded for" else ""
-        lines.append(f"  {subject}{relation} {paint(as_text(symbol), BOLD)}")
+        start = f"{as_text(file)} is" if relation == "loaded for" else " "
+        lines.append(f"{start} {relation} {paint(as_text(symbol), BOLD)}")
         lines += [f"      {place(file, line)}"] if relation in ("referenced by", "attached to") else []
-    return [*lines, f"  {'which' if chain.steps else 'it'} is {as_text(chain.end)}"]
+    if chain.steps and chain.steps[-1].relation == "referenced by" and chain.end.startswith("loaded"):
+        subject = as_text(chain.steps[-1].file)
+    elif chain.steps:
+        subject = "  which"
+    return [*lines, f"{subject} is {as_text(chain.end)}"]
 
 
 def lines_of(found: Explanation) -> list[str]:
+    loading = lines_of_chain(found.loaded, as_text(found.file)) if found.loaded else []
+    if found.status == "loaded":
+        return loading
     lines = [f"{paint(as_text(found.name), BOLD)} {STATUSES[found.status]}"]
-    lines += [f"      {place(found.file, found.line)}"] if found.file and found.status != "loaded" else []
+    lines += [f"      {place(found.file, found.line)}"] if found.file else []
     lines += lines_of_chain(found.kept) if found.kept else []
     if found.kept_anyway:
         start = "It would be kept anyway:" if found.kept else "Nothing that is needed refers to it, but"
         lines.append(paint(f"  {start} {found.kept_anyway}.", FAINT))
-    if found.loaded and found.status != "loaded":
-        lines += ["", f"{as_text(found.file)} is in the link"]
-    return lines + (lines_of_chain(found.loaded) if found.loaded else [])
+    return [*lines, "", *loading] if loading else lines
 
 
 def fields_of(found: Explanation) -> dict[str, object]:

@@ -16,6 +16,7 @@ from ferrule.report.why.matching import Matcher
 from ferrule.report.why.program import Program, Symbol
 
 Status = Literal["kept", "stripped", "imported", "undefined", "loaded", "not loaded"]
+MOST_SEARCHED = 2000  # symbols of one section; finding the one at an offset takes a pass over its object
 
 
 class Step(NamedTuple):
@@ -76,7 +77,12 @@ class Explainer:
     def step_at(self, relation: str, node: int, offset: int) -> Step:
         program = self.program
         name = self.text(program.name_at(node, offset))
-        return Step(relation, name, program.source_of(node), program.line_at(node, offset))
+        return Step(relation, name, program.source_of(node), self.line_at(node, offset))
+
+    def line_at(self, node: int, offset: int) -> str | None:
+        """Line 0 is a compiler's way of saying that code belongs to no line."""
+        line = self.program.line_at(node, offset)
+        return line and line.removesuffix(":0")
 
     def of_file(self, file: int) -> Explanation:
         name = self.program.files[file]
@@ -92,7 +98,7 @@ class Explainer:
             return Explanation(
                 name, "not loaded" if status == "imported" and not kept else status, symbol.source, kept=kept
             )
-        line, loaded = program.line_at(node, symbol.offset), self.load_chain(program.file_of(node))
+        line, loaded = self.line_at(node, symbol.offset), self.load_chain(program.file_of(node))
         if not program.is_kept(node):
             return Explanation(name, "stripped", symbol.source, line, loaded=loaded)
         kept, anyway = self.keep_chain(node, name), program.not_stripping
@@ -129,19 +135,36 @@ class Explainer:
         reasons = {self.text(each.name): reason for each, reason in self.program.required if each.node == nodes[-1]}
         if not reasons:
             return Chain(steps, self.program.root_reason(nodes[-1]))
-        if name not in reasons:
-            name = next(iter(reasons))
-            steps.append(Step("in one section with", name, self.program.source_of(nodes[-1])))
-        return Chain(steps, f"needed as {reasons[name]}")
+        steps += self.steps_within(nodes[-1], name, list(reasons))
+        return Chain(steps, f"needed as {reasons[steps[-1].symbol if steps else name]}")
 
     def steps_between(self, target: int, referrer: int, name: str) -> list[Step]:
-        """A linker keeps a section whole, so the reference may be to a neighbour of the symbol in question."""
-        references = [each for each in self.program.references_of(referrer) if each.target == target]
-        if not references:
+        offsets: dict[str, int] = {}
+        for reference in sorted(self.program.references_of(referrer)):
+            if reference.target == target:
+                offsets.setdefault(self.text(reference.name), reference.offset)
+        if not offsets:
             return [self.step_at("attached to", referrer, 0)]
-        reference = min(references, key=lambda each: (self.text(each.name) != name, each.offset))
-        neighbour = Step("in one section with", self.text(reference.name), self.program.source_of(target))
-        return [neighbour] * (neighbour.symbol != name) + [self.step_at("referenced by", referrer, reference.offset)]
+        steps = self.steps_within(target, name, list(offsets))
+        return [*steps, self.step_at("referenced by", referrer, offsets[steps[-1].symbol if steps else name])]
+
+    def steps_within(self, node: int, name: str, goals: list[str]) -> list[Step]:
+        """A linker keeps a section whole, so the way in may be another of its symbols, which need not use this one."""
+        if name in goals:
+            return []
+        uses: dict[str, list[int]] = {}
+        for reference in sorted(self.program.references_of(node)):
+            if reference.target == node:
+                uses.setdefault(self.text(reference.name), []).append(reference.offset)
+        routes: dict[str, list[int]] = {name: []}
+        for reached in (queue := [name]):
+            if reached in goals:
+                return [self.step_at("referenced by", node, offset) for offset in routes[reached]]
+            for offset in uses.get(reached, ()) if len(queue) < MOST_SEARCHED else ():
+                if (user := self.text(self.program.name_at(node, offset))) not in routes:
+                    routes[user] = [*routes[reached], offset]
+                    queue.append(user)
+        return [Step("in one section with", goals[0], self.program.source_of(node))]
 
     def load_chain(self, file: int) -> Chain | None:
         program = self.program

@@ -64,7 +64,7 @@ class MachProgram(Program):
 
     def symbol(self, number: int) -> Symbol:
         link, symbols = self.link, self.link.symbols
-        name, kind, file, atom = (each[number] for each in (symbols.name, symbols.kind, symbols.file, symbols.atom))
+        name, kind, file, atom = symbols.name[number], symbols.kind[number], symbols.file[number], symbols.atom[number]
         if kind == tables.LAZY:
             return Symbol(name, "not loaded", str(self.loader.archives[file].member(link, symbols.value[number])))
         if kind == tables.IMPORTED:

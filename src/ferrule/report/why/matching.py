@@ -7,6 +7,7 @@ import re
 from fnmatch import fnmatchcase
 
 from ferrule.core.arena import Arena
+from ferrule.formats.coff.short_import import IMPORT_PREFIX
 from ferrule.report.names import readable
 from ferrule.report.scopes import PathFinder
 from ferrule.report.why.program import Program, Symbol
@@ -24,16 +25,20 @@ class Matcher:
     def symbols(self) -> list[Symbol]:
         """Return those that match best. Only the names that hold the wanted one's last word are demangled."""
         raw = os.fsencode(self.wanted)
-        spellings = {raw, self.program.prefix + raw}
+        spellings = {start + name for start in (b"", IMPORT_PREFIX) for name in (raw, self.program.prefix + raw)}
         exact = [each for each in self.program.symbols_with(raw) if each.name in spellings]
         if any(each.kind != "not loaded" for each in exact):
-            return exact
+            return sorted((each for each in exact if each.kind != "not loaded"), key=self.order)
         ranked = [(self.rank(each), each) for each in self.program.symbols_with(self.last_word())]
         matches = [(rank, each) for rank, each in ranked if rank]
         matches = [(rank, each) for rank, each in matches if each.kind != "not loaded"] or matches
         best = max((rank for rank, _ in matches), default=0)
         found = [each for rank, each in matches if rank == best] or exact
-        return sorted(found, key=lambda each: (KINDS_IN_ORDER.index(each.kind), each.name))
+        return sorted(found, key=self.order)
+
+    def order(self, symbol: Symbol) -> tuple[int, bool, bytes]:
+        is_stripped = bool(symbol.node) and not self.program.is_kept(symbol.node)
+        return KINDS_IN_ORDER.index(symbol.kind), is_stripped, symbol.name
 
     def last_word(self) -> bytes:
         """Mangling abbreviates the names of operators and of some of the standard library."""
@@ -56,8 +61,7 @@ class Matcher:
             is_same = name == self.qualified(wanted) or name.endswith("::" + self.qualified(wanted))
             pattern = re.escape(wanted.replace(" ", "")).replace(r"\(\)", r"\((void)?\)") + r"(?!\w)"
             return is_same and bool(re.search(pattern, text.replace(" ", "")))
-        if text.startswith("import of "):
-            return 3 if name == wanted else 0
+        name = "" if text.startswith("pointer to ") else re.sub(r"@\d+$", "", name)  # x86's size of the arguments
         return 3 if name == wanted else 2 if name.endswith("::" + wanted) else 0
 
     def files(self) -> list[int]:
