@@ -19,12 +19,13 @@ TOOLS = {
     "ld64.ferrule": "link for macOS and iOS, as ld64.lld and Apple's ld do",
     "ferrule-ir-link": "link LLVM modules into one, as llvm-link does",
     "ferrule-profdata": "merge and show profiles, as llvm-profdata does",
+    "ccache-storage-ferrule": "keep ccache's entries in a store; ccache starts it",
 }
 USAGE_ERROR = 2
 
 
 def listed(jobs: dict[str, str]) -> str:
-    return "\n".join(f"  {name:<18}{job}" for name, job in jobs.items())
+    return "\n".join(f"  {name:<24}{job}" for name, job in jobs.items())
 
 
 def usage() -> str:

@@ -24,6 +24,7 @@ STATUSES = {
     "stripped": "is stripped: nothing that is kept refers to it",
     "imported": "is imported",
     "undefined": "is undefined",
+    "optimised away": "was inlined or dropped by link-time optimisation",
     "not loaded": "is not in the link: nothing needs it",
 }
 

@@ -111,7 +111,7 @@ const asPlainLabel = (text) => text.replace(/[&<>%$]/g, (character) => `&#${char
 
 // Within a box, the return type, the scope and the arguments are in the way.
 function shortName(group) {
-  if (!group.isSymbol || group.name.startsWith("[")) return group.name;
+  if (!group.isSymbol || group.name.startsWith("[") || !/::|\(/.test(group.name)) return group.name;
   let name = group.name.replace(/\(anonymous namespace\)|`anonymous namespace'/g, "(anonymous)"), before;
   if (/\boperator\b/.test(name)) return name.match(/operator\b(\(\))?[^(]*/)[0];
   do [before, name] = [name, name.replace(/<[^<>]*>/g, "")];

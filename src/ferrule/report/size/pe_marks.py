@@ -4,7 +4,7 @@ import cython
 from cython.cimports.libc.stdint import int64_t
 
 from ferrule.core.columns import Column32
-from ferrule.core.span import Span, borrow, c_string, part, starts_with, u8, u16, u32
+from ferrule.core.span import Span, borrow, c_string, ends_with, part, starts_with, u8, u16, u32
 from ferrule.formats.codeview.records import record_kind, record_size
 from ferrule.formats.codeview.symbols import (
     DATA_NAME,
@@ -116,11 +116,13 @@ class PeMarker:
                 symbol = tables.symbol(index)
                 name = tables.name(symbol, tables.symbol_name_offset(symbol))
                 address = self.address_of(tables.section_number(symbol), u32(symbol, SYMBOL_VALUE))
-                self.marks.add(address, SAME_OWNER, NAMELESS if starts_with(name, b".") else PUBLIC_NAME, name)
+                self.marks.add(address, SAME_OWNER, NAMELESS if starts_with(name, b".") else rank_of(name), name)
                 index += 1 + u8(symbol, symbol.size - SYMBOL_AUX_COUNT_FROM_END)
 
 
 @cython.cfunc
 @cython.nogil
 def rank_of(public_name: Span) -> int64_t:
-    return HELPER_NAME if starts_with(public_name, b".") else PUBLIC_NAME
+    """A linker's marks, such as __data_start__, lie where a variable starts."""
+    is_mark: cython.bint = starts_with(public_name, b"__") and ends_with(public_name, b"__")
+    return HELPER_NAME if is_mark or starts_with(public_name, b".") else PUBLIC_NAME

@@ -15,7 +15,7 @@ from ferrule.report.names import readable
 from ferrule.report.why.matching import Matcher
 from ferrule.report.why.program import Program, Symbol
 
-Status = Literal["kept", "stripped", "imported", "undefined", "loaded", "not loaded"]
+Status = Literal["kept", "stripped", "imported", "undefined", "optimised away", "loaded", "not loaded"]
 MOST_SEARCHED = 2000  # symbols of one section; finding the one at an offset takes a pass over its object
 
 
@@ -92,13 +92,14 @@ class Explainer:
         program, name, node = self.program, self.text(symbol.name), symbol.node
         if symbol.kind == "not loaded":
             return Explanation(name, symbol.kind, symbol.source)
+        origin = program.origin_of(symbol)
+        loaded = None if origin is None else self.load_chain(origin)
         if not node:
             kept = self.chain_through_uses(symbol)
-            status: Status = symbol.kind if symbol.kind != "defined" else "kept" if symbol.number else "stripped"
-            return Explanation(
-                name, "not loaded" if status == "imported" and not kept else status, symbol.source, kept=kept
-            )
-        line, loaded = self.line_at(node, symbol.offset), self.load_chain(program.file_of(node))
+            status: Status = "kept" if symbol.kind == "defined" else symbol.kind
+            status = "not loaded" if status == "imported" and not kept else status
+            return Explanation(name, status, symbol.source, kept=kept, loaded=loaded)
+        line = self.line_at(node, symbol.offset)
         if not program.is_kept(node):
             return Explanation(name, "stripped", symbol.source, line, loaded=loaded)
         kept, anyway = self.keep_chain(node, name), program.not_stripping
@@ -175,7 +176,7 @@ class Explainer:
             if load.symbol is None or load.referrer is None:
                 return Chain(steps, load.reason)
             file = load.referrer
-            uses = program.uses_of(load.symbol, file)
-            unplaced = Step("referenced by", "its symbol table", program.files[file])
+            uses = program.uses_of(load.symbol, program.code_of(file))
+            unplaced = Step("referenced by", "something", program.files[file])
             steps.append(self.step_at("referenced by", *min(uses)) if uses else unplaced)
         return Chain(steps, "in an object on the command line") if steps else None

@@ -16,7 +16,7 @@ from ferrule.linkers.macho.relocations import RelocationError
 from ferrule.linkers.macho.state import Link
 from ferrule.linkers.macho.strip import strip_unreachable
 from ferrule.report.why.program import Load, Program, Reference, Symbol
-from ferrule.report.why.search import macho_first_to_name, macho_references, macho_uses, rows_with
+from ferrule.report.why.search import macho_defined_names, macho_has_name, macho_references, macho_uses, rows_with
 
 SECTION_REASONS = {
     constants.S_MOD_INIT_FUNC_POINTERS: "a list of functions that run at start-up",
@@ -45,6 +45,9 @@ class MachProgram(Program):
         finally:
             link.files.check_unchanged()
         self.files = [str(file) for file in link.objects]
+        entries = link.tables.files
+        withdrawn = (each for each in range(1, len(self.files)) if entries.first_entry[each] == entries.end_entry[each])
+        self.bitcode = {each: set(macho_defined_names(link.objects[each].source.data)) for each in withdrawn}
         self.required = [(self.symbol(number), reason) for number, reason in link.required.items()]
         self.not_stripping = "" if options.dead_strip else "nothing is stripped without -dead_strip"
 
@@ -125,5 +128,6 @@ class MachProgram(Program):
             return Load(reason=f"loaded because of {reason}")
         if number in link.required:
             return Load(self.symbol(number), reason=f"needed as {link.required[number]}")
-        referrer = macho_first_to_name(link.tables, number, file)
+        name = link.symbols.name[number]
+        referrer = next((each for each in range(1, file) if macho_has_name(link.objects[each].source.data, name)), None)
         return Load(self.symbol(number), referrer, "" if referrer else "needed by a flag or by a dylib")

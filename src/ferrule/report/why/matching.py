@@ -5,14 +5,15 @@ from __future__ import annotations
 import os
 import re
 from fnmatch import fnmatchcase
+from typing import get_args
 
 from ferrule.core.arena import Arena
 from ferrule.formats.coff.short_import import IMPORT_PREFIX
 from ferrule.report.names import readable
 from ferrule.report.scopes import PathFinder
-from ferrule.report.why.program import Program, Symbol
+from ferrule.report.why.program import Kind, Program, Symbol
 
-KINDS_IN_ORDER = ("defined", "imported", "undefined", "not loaded")
+KINDS_IN_ORDER = get_args(Kind)
 
 
 class Matcher:
@@ -26,15 +27,22 @@ class Matcher:
         """Return those that match best. Only the names that hold the wanted one's last word are demangled."""
         raw = os.fsencode(self.wanted)
         spellings = {start + name for start in (b"", IMPORT_PREFIX) for name in (raw, self.program.prefix + raw)}
-        exact = [each for each in self.program.symbols_with(raw) if each.name in spellings]
+        exact = [each for each in self.candidates(raw) if each.name in spellings]
         if any(each.kind != "not loaded" for each in exact):
             return sorted((each for each in exact if each.kind != "not loaded"), key=self.order)
-        ranked = [(self.rank(each), each) for each in self.program.symbols_with(self.last_word())]
+        ranked = [(self.rank(each), each) for each in self.candidates(self.last_word())]
         matches = [(rank, each) for rank, each in ranked if rank]
         matches = [(rank, each) for rank, each in matches if each.kind != "not loaded"] or matches
         best = max((rank for rank, _ in matches), default=0)
         found = [each for rank, each in matches if rank == best] or exact
         return sorted(found, key=self.order)
+
+    def candidates(self, part: bytes) -> list[Symbol]:
+        program = self.program
+        found = program.symbols_with(part)
+        known = {each.name for each in found}
+        gone = {name: file for file, names in program.bitcode.items() for name in names - known if part in name}
+        return found + [Symbol(name, "optimised away", program.files[file]) for name, file in gone.items()]
 
     def order(self, symbol: Symbol) -> tuple[int, bool, bytes]:
         is_stripped = bool(symbol.node) and not self.program.is_kept(symbol.node)
@@ -73,4 +81,5 @@ class Matcher:
             names = (file, member)
             return any(each == wanted or each.endswith("/" + wanted) for each in names)
 
-        return [number for number, file in enumerate(self.program.files) if matches(file)]
+        found = [number for number, file in enumerate(self.program.files) if matches(file)]
+        return [number for number in found if number in self.program.bitcode] or found

@@ -32,6 +32,8 @@ class PeProgram(Program):
                 link.files.check_unchanged()
         self.prefix = link.architecture.symbol_prefix
         self.files = [str(file) for file in link.objects]
+        withdrawn = (file for file in link.input_objects() if link.bitcode_symbols and not any(file.symbol_ids.view()))
+        self.bitcode = {file.number: set(file.coff.defined_names()) for file in withdrawn}
         self.imports = {each: item for item in link.imports for each in (item.slot, item.thunk) if each}
         self.required = [(self.symbol(number), reason) for number, reason in link.roots.items()]
         stripping = "--gc-sections" if link.options.mingw else "/OPT:REF"
@@ -57,8 +59,6 @@ class PeProgram(Program):
         if kind == LAZY:
             library = self.loader.libraries[symbols.file[number]]
             return Symbol(name, "not loaded", str(library.member(symbols.value[number])))
-        if kind == OPTIMISED_AWAY:
-            return Symbol(name, "defined", "bitcode")
         if kind != DEFINED:
             return Symbol(name, "undefined", number=number)
         if section < FIRST_SECTION:
@@ -68,10 +68,11 @@ class PeProgram(Program):
         return Symbol(name, "imported" if is_import else "defined", self.source_of(section), *place)
 
     def symbols_with(self, part: bytes) -> list[Symbol]:
-        found = [self.symbol(number) for number in rows_with(self.link.symbols.name, part)]
+        symbols = self.link.symbols
+        found = [self.symbol(each) for each in rows_with(symbols.name, part) if symbols.kind[each] != OPTIMISED_AWAY]
         for file in self.link.input_objects():
             with file.source:
-                for index in coff_statics_with(file, part):
+                for index in coff_statics_with(file, part) if file.number not in self.bitcode else ():
                     found.append(Symbol(file.coff.symbol_name(index), "defined", str(file), *file.target_of(index)))
         return found
 

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 from ferrule.core.columns import Column32
 from ferrule.passes.graph import Graph
 
-Kind = Literal["defined", "imported", "undefined", "not loaded"]
+Kind = Literal["defined", "imported", "undefined", "optimised away", "not loaded"]
 
 
 class Symbol(NamedTuple):
@@ -43,6 +43,7 @@ class Program(ABC):
     roots: Column32  # those, and all that is kept without being asked for
     not_stripping: str  # why everything is kept, if it is
     files: list[str]  # the objects, in the order of their loading
+    bitcode: dict[int, set[bytes]]  # those that stood in for bitcode, and the names that each defined
 
     @abstractmethod
     def symbols_with(self, part: bytes) -> list[Symbol]:
@@ -75,6 +76,20 @@ class Program(ABC):
     @abstractmethod
     def load_of(self, file: int) -> Load | None:
         """Return nothing for an object that is simply named on the command line."""
+
+    def origin_of(self, symbol: Symbol) -> int | None:
+        """Return the input that defines a symbol. ThinLTO names an object after its module, whereas full LTO merges."""
+        file = self.file_of(symbol.node) if symbol.node else None
+        is_merged = file is None or ".lto." in self.files[file]
+        for stand_in, names in self.bitcode.items():
+            if symbol.name in names if is_merged else self.files[stand_in] == symbol.source:
+                return stand_in
+        return file
+
+    def code_of(self, file: int) -> int:
+        """Return the object that has an input's code, as far as one has."""
+        namesakes = (number for number, name in enumerate(self.files) if name == self.files[file])
+        return max(namesakes) if file in self.bitcode else file
 
     def source_of(self, node: int) -> str:
         return self.files[self.file_of(node)]

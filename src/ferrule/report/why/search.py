@@ -4,9 +4,11 @@ import cython
 from cython.cimports.libc.stdint import int64_t
 
 from ferrule.core.columns import Column32, SpanColumn
-from ferrule.core.span import NOT_FOUND, Span, borrow, equal, find, part, rest, u8
-from ferrule.formats.coff.constants import IMAGE_SYM_CLASS_STATIC
+from ferrule.core.digest import digest_of
+from ferrule.core.span import NOT_FOUND, Span, borrow, c_string, equal, find, part, rest, to_bytes, u8
+from ferrule.formats.coff.constants import IMAGE_SYM_CLASS_STATIC, IMAGE_SYM_UNDEFINED
 from ferrule.formats.coff.object import aux_count, defines_section, storage_class
+from ferrule.formats.macho.object import MachObject
 from ferrule.linkers.macho.relocations import Relocations
 from ferrule.linkers.macho.tables import Tables
 from ferrule.linkers.pe.input_object import InputObject
@@ -48,11 +50,18 @@ def coff_statics_with(file: InputObject, text: bytes) -> list[int]:
 
 
 def coff_first_need(file: InputObject, offered: Column32) -> int:
-    """Return the first symbol that an object uses without defining it, among those whose rows are not zero."""
-    for index in range(file.symbol_ids.size):
-        symbol = file.symbol_ids.get(index)
-        if symbol and offered.get(symbol) and file.coff.section_number(file.coff.symbol(index)) == 0:
-            return symbol
+    """Return the first symbol that an object uses without defining it, among those whose rows are not zero.
+
+    It goes by names, since an object that stood in for bitcode has lost its ids.
+    """
+    index: int64_t = 0
+    while index < file.coff.symbol_count:
+        record = file.coff.symbol(index)
+        if file.coff.section_number(record) == IMAGE_SYM_UNDEFINED:
+            symbol = file.symbols.table.find(digest_of(file.coff.name(record, file.coff.symbol_name_offset(record))))
+            if symbol != NOT_FOUND and offered.get(symbol):
+                return symbol
+        index += 1 + aux_count(record)
     return 0
 
 
@@ -68,13 +77,25 @@ def macho_references(tables: Tables, atom: int64_t) -> list[tuple[int, int, int]
     return found
 
 
-def macho_first_to_name(tables: Tables, symbol: int64_t, before: int64_t) -> int | None:
-    """Return the first object whose symbol table has a symbol."""
-    for file in range(1, before):
-        for entry in range(tables.files.first_entry.get(file), tables.files.end_entry.get(file)):
-            if tables.files.entries.get(entry) == symbol:
-                return file
-    return None
+def macho_has_name(data: memoryview, name: bytes) -> bool:
+    file: MachObject = MachObject()
+    file.read(borrow(data))
+    view = memoryview(name)
+    wanted = borrow(view)
+    for index in range(file.symbol_count):
+        if equal(c_string(file.strings, file.symbol_name_offset(index)), wanted):
+            return True
+    return False
+
+
+def macho_defined_names(data: memoryview) -> list[bytes]:
+    file: MachObject = MachObject()
+    file.read(borrow(data))
+    return [
+        to_bytes(c_string(file.strings, file.symbol_name_offset(index)))
+        for index in range(file.symbol_count)
+        if file.symbol_section(index)
+    ]
 
 
 def macho_uses(tables: Tables, symbol: int64_t, first: int64_t, end: int64_t) -> list[tuple[int, int]]:
