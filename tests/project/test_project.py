@@ -1,8 +1,9 @@
 import sys
+from pathlib import Path
 
 from benchmarks.corpus.source_edits import Edit, Insertion, edited
 from benchmarks.measure import median_costs
-from tests.support.commands import ROOT, run
+from tests.support.commands import ROOT, run, write
 from tests.support.windows import wine_environment
 
 
@@ -17,7 +18,7 @@ def test_the_product_is_python():
 
 
 def test_a_link_imports_no_slow_module():
-    script = "import sys, ferrule.cli.mingw, ferrule.linkers.pe.debuginfo.pdb; print(*sys.modules)"
+    script = "import sys, ferrule.cli.mingw, ferrule.linkers.pe.debuginfo.pdb, ferrule.linkers.pe.relink.steps, ferrule.cli.ld64, ferrule.linkers.macho.relink.steps; print(*sys.modules)"
     assert {"re", "typing", "threading", "dataclasses", "pathlib", "cython"}.isdisjoint(
         run(sys.executable, "-c", script).out.split()
     )
@@ -34,3 +35,12 @@ def test_benchmarks_run_their_commands_in_turn(tmp_path):
 def test_a_corpus_edit_is_a_plain_insertion():
     edit = Edit("", "file", [Insertion(["second", "{"], "new\n")])
     assert edited("first {\n}\nsecond {\n}\n", edit) == "first {\n}\nsecond {\nnew\n}\n"
+
+
+def test_the_chart_is_drawn_from_the_benchmarks_table():
+    write(
+        "table.md",
+        "| case | wall |\n| win-large | 1.000 s, 3.500 s | 3.50x | 1.5 s, 4.0 s | 37% | 1133, 1742 | 65% |\n",
+    )
+    run(sys.executable, "-m", "benchmarks.chart", "table.md", "-o", "chart.svg", env={"PYTHONPATH": str(ROOT)})
+    assert "3.5x as fast" in Path("chart.svg").read_text() and "1133 of 1742 MiB" in Path("chart.svg").read_text()

@@ -6,6 +6,7 @@ import os
 
 from ferrule.core.errors import Diagnostics, FerruleError, FormatError
 from ferrule.core.inputs import InputFiles
+from ferrule.core.outputs import Outputs
 from ferrule.formats.macho import constants
 from ferrule.linkers.macho import complete, optimise, tables
 from ferrule.linkers.macho.defaults import check_options, find_architecture, for_architecture
@@ -36,7 +37,7 @@ class MachProgram(Program):
         options.explains_loads, options.saves_temporaries, options.lto_objects = True, False, ""
         self.link = link = Link(options, architecture, diagnostics, InputFiles(), [])
         try:
-            with link.outputs:  # which are never committed
+            with Outputs() as link.outputs:  # which are never committed
                 self.run_passes(link)
         except FormatError as error:
             raise explain_damage(link, error) from error

@@ -9,6 +9,7 @@ from ferrule.formats.coff.constants import IMAGE_SCN_LNK_COMDAT
 from ferrule.formats.coff.short_import import IMPORT_PREFIX
 from ferrule.linkers.pe import complete, exports, mingw
 from ferrule.linkers.pe.defaults import completed
+from ferrule.linkers.pe.input_object import SyntheticObject
 from ferrule.linkers.pe.options import Options
 from ferrule.linkers.pe.references import find_references
 from ferrule.linkers.pe.sections import FIRST_SECTION, LIVE
@@ -32,7 +33,7 @@ class PeProgram(Program):
                 link.files.check_unchanged()
         self.prefix = link.architecture.symbol_prefix
         self.files = [str(file) for file in link.objects]
-        withdrawn = (file for file in link.input_objects() if link.bitcode_symbols and not any(file.symbol_ids.view()))
+        withdrawn = (file for file in link.objects if file.is_synthetic and not isinstance(file, SyntheticObject))
         self.bitcode = {file.number: set(file.coff.defined_names()) for file in withdrawn}
         self.imports = {each: item for item in link.imports for each in (item.slot, item.thunk) if each}
         self.required = [(self.symbol(number), reason) for number, reason in link.roots.items()]
@@ -72,7 +73,7 @@ class PeProgram(Program):
         found = [self.symbol(each) for each in rows_with(symbols.name, part) if symbols.kind[each] != OPTIMISED_AWAY]
         for file in self.link.input_objects():
             with file.source:
-                for index in coff_statics_with(file, part) if file.number not in self.bitcode else ():
+                for index in coff_statics_with(file, part):
                     found.append(Symbol(file.coff.symbol_name(index), "defined", str(file), *file.target_of(index)))
         return found
 
@@ -134,7 +135,7 @@ class PeProgram(Program):
             for name in member.coff.defined_names():
                 offered[link.symbols.find(name)] = 1
         for earlier in link.objects[:file]:
-            if not earlier.is_synthetic and (number := coff_first_need(earlier, offered)):
+            if number := coff_first_need(earlier, offered):
                 return Load(self.symbol(number), earlier.number)
         for number, reason in link.roots.items():
             if offered[number] or (link.symbols.alias[number] and offered[link.symbols.alias[number]]):
