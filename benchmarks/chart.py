@@ -14,7 +14,7 @@ from matplotlib.ticker import PercentFormatter
 
 PAIR = r" *([\d.]+)(?: s)?, ([\d.]+)(?: s)? *\|"
 RATIO = r" *[\d.]+[x%] *\|"
-ROW = re.compile(rf"\| *([^|]+?) *\|{PAIR}{RATIO}{PAIR}{RATIO}{PAIR}{RATIO}")
+ROW = re.compile(rf"\| *([^|]+?) *\|{PAIR} *([\d.]+)x *\|{PAIR}{RATIO}{PAIR}{RATIO}")
 BAR, PEER = "#2563c9", "#555b63"
 
 
@@ -24,14 +24,15 @@ class Row(NamedTuple):
     case: str
     wall: tuple[float, float]
     memory: tuple[float, float]
+    speed_up: float  # from before the times were rounded
 
 
 def read_rows(lines: Iterable[str]) -> list[Row]:
     """Of two rows for one case, the later counts."""
     rows = {}
     for found in filter(None, map(ROW.match, lines)):
-        wall, peer_wall, _, _, memory, peer_memory = map(float, found.groups()[1:])
-        rows[found[1]] = Row(found[1], (wall, peer_wall), (memory, peer_memory))
+        wall, peer_wall, speed_up, _, _, memory, peer_memory = map(float, found.groups()[1:])
+        rows[found[1]] = Row(found[1], (wall, peer_wall), (memory, peer_memory), speed_up)
     return list(rows.values())
 
 
@@ -53,7 +54,7 @@ def draw(rows: list[Row], path: Path) -> None:
     matplotlib.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "ferrule"})
     figure = Figure(figsize=(10, 1 + 0.34 * len(rows)), layout="constrained")
     time, memory = figure.subplots(1, 2, sharey=True)
-    speeds = [f"{row.wall[1] / row.wall[0]:.1f}x as fast, {row.wall[0]:.2f} s" for row in rows]
+    speeds = [f"{row.speed_up:.1f}x as fast, {row.wall[0]:.2f} s" for row in rows]
     draw_shares(time, "Wall time, as a share of LLVM's", [row.wall for row in rows], speeds)
     sizes = [f"{row.memory[0]:.0f} of {row.memory[1]:.0f} MiB" for row in rows]
     draw_shares(memory, "Peak memory, as a share of LLVM's", [row.memory for row in rows], sizes)

@@ -7,8 +7,8 @@ const MOST_BOXES = 1400;
 const LEVELS_DRAWN = 3;
 const SMALLEST_BOX = 160; // square pixels
 const SMALLEST_OPENED = 9000;
-const FONT_SIZE = 12;
-const LINE_HEIGHT = 16;
+const FONT_SIZE = 11;
+const LINE_HEIGHT = 15;
 const LABEL_MARGIN = 9;
 const HUES = [212, 28, 152, 278, 48, 186, 340, 96, 246, 8];
 const GREW_HUE = 8;
@@ -66,7 +66,7 @@ class Group {
 
   // The children that are too small to draw, as a group that can be entered like any other.
   smallest(count) {
-    const rest = new Group(`[${count} smaller]`, this);
+    const rest = new Group(`[${count.toLocaleString("en")} smaller]`, this);
     Object.assign(rest, { depth: this.depth, isRest: true });
     for (const child of this.children.slice(-count)) for (const row of child.rows) rest.add(row);
     return rest;
@@ -111,7 +111,9 @@ const asPlainLabel = (text) => text.replace(/[&<>%$]/g, (character) => `&#${char
 
 // Within a box, the return type, the scope and the arguments are in the way.
 function shortName(group) {
-  if (!group.isSymbol || group.name.startsWith("[") || !/::|\(/.test(group.name)) return group.name;
+  if (group.name.startsWith("[")) return group.name.replace("unnamed in ", "");
+  if (!group.isSymbol && group.name.startsWith(`${group.parent?.name}(`)) return group.name.slice(group.parent.name.length + 1, -1);
+  if (!group.isSymbol || !/::|\(/.test(group.name)) return group.name;
   let name = group.name.replace(/\(anonymous namespace\)|`anonymous namespace'/g, "(anonymous)"), before;
   if (/\boperator\b/.test(name)) return name.match(/operator\b(\(\))?[^(]*/)[0];
   do [before, name] = [name, name.replace(/<[^<>]*>/g, "")];
@@ -141,7 +143,7 @@ function describe(group) {
 // The treemap
 
 function colourOf(group, hue, level) {
-  const isOther = data.old ? !group.size : group.trail.at(-level).name.startsWith("[");
+  const isOther = data.old ? !group.size : /^\[(?!global|no library|not a template)/.test(group.trail.at(-level).name);
   const saturation = isOther ? 5 : (isDark.matches ? 36 : 62) / (group.isRest ? 2 : 1);
   const lightness = isDark.matches ? 20 + 7 * level : 66 + 8 * level;
   return `hsl(${data.old ? (group.size > 0 ? GREW_HUE : SHRANK_HUE) : hue}, ${saturation}%, ${lightness}%)`;
@@ -160,7 +162,7 @@ function boxesOf(top) {
     box.isOpen = true;
     if (shown.length < group.children.length) shown.push(group.smallest(group.children.length - shown.length));
     for (const [at, child] of shown.entries()) {
-      const hue = box.hue ?? HUES[at % HUES.length];
+      const hue = box.hue ?? HUES[child.isSymbol ? 0 : at % HUES.length];
       boxes.push({ group: child, parent: String(id), level: level + 1, hue, colour: colourOf(child, hue, level + 1) });
     }
   }
@@ -186,11 +188,11 @@ function labelOf(box, { width, height }) {
   const most = box.isOpen ? 1 : Math.min(room - hasSize, 3);
   if (!box.parent || !most || lineWidth < 2.5 * FONT_SIZE) return " ";
   for (let rest = shortName(box.group); rest && lines.length < most; ) {
-    let line = fitting(rest, lineWidth);
-    if (line !== rest && lines.length === most - 1) line = fitting(rest, lineWidth - FONT_SIZE) + "…";
-    else if (line !== rest) line = line.match(/^.{3,}(::|[_ /]|[a-z](?=[A-Z]))/)?.[0] ?? line;
-    lines.push(asPlainLabel(line));
-    rest = rest.slice(line.length);
+    const start = fitting(rest, lineWidth);
+    const words = rest.slice(0, start.length + 1).match(/^.{2,}(::|[_ /,](?=[^_])|[a-z](?=[A-Z<.]))/)?.[0].slice(0, start.length);
+    const line = start === rest ? rest : lines.length < most - 1 && words;
+    lines.push(asPlainLabel(line || fitting(rest, lineWidth - FONT_SIZE) + "…"));
+    rest = line ? rest.slice(line.length) : "";
   }
   return [...lines, ...(hasSize ? [size] : [])].join(box.isOpen ? "  " : "<br>");
 }
@@ -236,12 +238,14 @@ async function drawMap(top) {
 
 function drawList(top) {
   const groups = state.list === "symbols" ? top.symbols : top.children;
+  const names = top.trail.slice(1).filter((group) => !group.isRest).map((group) => `${group.name}::`);
+  const scope = state.view === "namespace" ? names.join("") : "";
   const items = groups.slice(0, MOST_LISTED).map((group) => {
     const direction = !data.old || !group.size ? "" : group.size > 0 ? "grew" : "shrank";
     const button = element(
       "button",
       { title: cut(group.name, 1000), onclick: () => (group.isSymbol ? describe(group) : open(group)), onmouseenter: () => describe(group) },
-      element("span", { className: "name" }, cut(group.name, 300)),
+      element("span", { className: "name" }, cut(group.name.replace(scope, ""), 300)),
       element("span", { className: `size ${direction}` }, bytes(group.size)),
       data.old ? "" : element("span", { className: "share" }, percent(group.size, top.size)),
     );
@@ -296,7 +300,7 @@ function readAddress() {
 
 function placeIn(group) {
   for (const name of state.place) {
-    const count = Number(name.match(/^\[(\d+) smaller\]$/)?.[1]);
+    const count = Number(name.match(/^\[([\d,]+) smaller\]$/)?.[1].replaceAll(",", ""));
     group = count ? group.smallest(count) : (group.children.find((child) => !child.isSymbol && child.name === name) ?? group);
   }
   return group;

@@ -4,13 +4,15 @@ A reader lays down marks: addresses at which something starts. A mark may give a
 from one marked address to the next, so every byte of a section is in exactly one piece, whatever the marks say.
 """
 
+from __future__ import annotations
+
 import cython
 from cython.cimports.libc.stdint import int64_t
 
 from ferrule.core.arena import Arena
 from ferrule.core.buffer import Buffer
 from ferrule.core.columns import Column8, Column32, Column64, SpanColumn
-from ferrule.core.digest import DigestTable, digest_of
+from ferrule.core.digest import Digest, DigestTable, digest_of, mix
 from ferrule.core.numbers import MAX_U32
 from ferrule.core.sorting import sorted_rows
 from ferrule.core.span import Span, compare, literal
@@ -170,6 +172,21 @@ class Pieces:
                 self.add(section, owner, symbol, max(min(following, file_end) - at, 0), following - at)
                 at = following
             self.add(section, PADDING, blank, max(file_end - end, 0), 0)
+
+    def merged(self) -> Pieces:
+        """Return one piece for each section, owner and symbol. Most are padding or unwind data, which have no name."""
+        merged: Pieces = Pieces(self.arena)
+        rows: DigestTable = DigestTable(self.arena, self.names.size)
+        with cython.nogil:
+            for piece in range(self.symbols.size):
+                section, owner, symbol = self.sections.get(piece), self.owners.get(piece), self.symbols.get(piece)
+                row = rows.add(mix(mix(Digest(0, 0), section, owner), symbol, 0))
+                if row == merged.symbols.size:
+                    merged.add(section, owner, symbol, self.file_sizes.get(piece), self.memory_sizes.get(piece))
+                else:
+                    merged.file_sizes.set(row, merged.file_sizes.get(row) + self.file_sizes.get(piece))
+                    merged.memory_sizes.set(row, merged.memory_sizes.get(row) + self.memory_sizes.get(piece))
+        return merged
 
     def totals(self, keys: Column32, groups: list[int], count: int64_t) -> list[list[int]]:
         """Add up pieces by the group of each one's key. Return the sizes in file and in memory, and the symbols."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import cached_property
+from operator import attrgetter
 from typing import Literal, NamedTuple, get_args
 
 from ferrule.core.columns import Column32
@@ -17,7 +18,7 @@ from ferrule.report.scopes import PathFinder
 from ferrule.report.size.binary import PADDING_NAME, Binary
 from ferrule.report.size.macho import read_macho
 from ferrule.report.size.pe import read_pe
-from ferrule.report.size.pieces import numbers_of
+from ferrule.report.size.pieces import Pieces, numbers_of
 
 View = Literal["section", "library", "object", "namespace", "scope", "template", "symbol"]
 VIEWS: tuple[View, ...] = get_args(View)
@@ -71,18 +72,19 @@ class Sizes:
         """Return rows, the largest first, whose sizes add up to those of the whole."""
         if view not in VIEWS:
             raise FerruleError(f"there is no view {view}; there are {', '.join(VIEWS)}")
-        keys, names = self._grouping(view)
+        keys, names = self._grouping(self._binary.pieces, view)
         numbers: dict[str, int] = {}
         groups = [numbers.setdefault(name, len(numbers)) for name in names]
         totals = self._binary.pieces.totals(keys, groups, len(numbers))
-        rows = sorted(row for row in map(Row, numbers, *totals) if row.file_size or row.memory_size)
-        rows.sort(key=lambda row: (row.file_size, row.memory_size), reverse=True)
+        rows = [row for row in map(Row._make, zip(numbers, *totals, strict=True)) if row.file_size or row.memory_size]
+        for field in ("memory_size", "file_size"):
+            rows.sort(key=attrgetter(field), reverse=True)
         return rows
 
     def leaves(self) -> dict[PieceKey, tuple[int, int]]:
         """Return the finest breakdown: the size in the file and in memory of each symbol, object and section."""
-        pieces = self._binary.pieces
-        groupings = [self._grouping(view) for view in VIEWS if view in PieceKey._fields]
+        pieces = self._binary.pieces.merged()
+        groupings = [self._grouping(pieces, view) for view in VIEWS if view in PieceKey._fields]
         keys = map(PieceKey, *(map(names.__getitem__, column.to_list()) for column, names in groupings))
         leaves: dict[PieceKey, tuple[int, int]] = {}
         for key, *sizes in zip(keys, numbers_of(pieces.file_sizes), numbers_of(pieces.memory_sizes), strict=True):
@@ -90,14 +92,14 @@ class Sizes:
             leaves[key] = in_file + sizes[0], in_memory + sizes[1]
         return leaves
 
-    def _grouping(self, view: View) -> tuple[Column32, Sequence[str]]:
+    def _grouping(self, pieces: Pieces, view: View) -> tuple[Column32, Sequence[str]]:
         """Return each piece's key, and the name of each key's row."""
         binary = self._binary
         if view == "section":
-            return binary.pieces.sections, binary.sections
+            return pieces.sections, binary.sections
         if view in ("library", "object"):
-            return binary.pieces.owners, [names[view == "object"] for names in binary.owner_names()]
-        return binary.pieces.symbols, self._names.of_view(view)
+            return pieces.owners, [names[view == "object"] for names in binary.owner_names()]
+        return pieces.symbols, self._names.of_view(view)
 
     @cached_property
     def _names(self) -> SymbolNames:
