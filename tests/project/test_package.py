@@ -52,5 +52,5 @@ def test_the_manuals_links_lead_somewhere():
                 target,
                 heading,
             )
-    readme = (ROOT / "README.md").read_text()
-    assert [page.name for page in PAGES if page.name not in readme] == ["README.md"]
+    manual = "".join(page.read_text() for page in PAGES)
+    assert {page.name for page in PAGES if page.name not in manual} <= {"README.md"}

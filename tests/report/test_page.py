@@ -57,7 +57,7 @@ def test_zooming_and_searching(browser):
     click(browser, "#map .slicetext", "net")
     assert texts(browser, "#trail button") == ["Everything", "net"] and texts(browser, "#rows .name") == [
         "http",
-        "net::dns",
+        "dns",
     ]
     assert not any("icons" in label for label in texts(browser, "#map .slicetext"))
     browser.back()
