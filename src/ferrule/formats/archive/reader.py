@@ -20,7 +20,11 @@ from __future__ import annotations
 
 import os
 
+import cython
+from cython.cimports.libc.stdint import int64_t
+
 from ferrule.core.errors import FormatError
+from ferrule.core.span import NOT_FOUND, Span, borrow, c_string, ends_with, part, rest, starts_with, to_bytes, u8
 from ferrule.formats.archive.index import BSD, BSD64, GNU, GNU64, MICROSOFT
 
 TYPE_CHECKING = False
@@ -30,10 +34,11 @@ if TYPE_CHECKING:
 SIGNATURE = b"!<arch>\n"
 THIN_SIGNATURE = b"!<thin>\n"
 HEADER_SIZE = 60
-NAME_FIELD = slice(0, 16)
-SIZE_FIELD = slice(48, 58)
+NAME_LENGTH = 16
+SIZE_OFFSET = 48
+SIZE_LENGTH = 10
+SIZE_FIELD = slice(SIZE_OFFSET, SIZE_OFFSET + SIZE_LENGTH)
 HEADER_END = b"`\n"
-BSD_LONG_NAME = b"#1/"
 LONG_NAMES = b"//"
 INDEX_KINDS = {
     b"/": GNU,
@@ -50,14 +55,15 @@ def is_archive(data: memoryview) -> bool:
     return data[: len(SIGNATURE)] in (SIGNATURE, THIN_SIGNATURE)
 
 
+@cython.final
+@cython.cclass
 class Member:
     """`data` is empty for a member of a thin archive."""
 
-    def __init__(self, name: bytes, data: memoryview, offset: int, next_offset: int) -> None:
-        self.name = name
-        self.data = data
-        self.offset = offset
-        self.next_offset = next_offset
+    name: bytes
+    data: memoryview
+    offset: int64_t
+    next_offset: int64_t
 
 
 class Archive:
@@ -83,32 +89,58 @@ class Archive:
             yield member
             offset = member.next_offset
 
-    def member_at(self, offset: int) -> Member:
-        header = bytes(self.data[offset : offset + HEADER_SIZE])
-        if len(header) < HEADER_SIZE:
-            raise FormatError("a member's header lies past the end of the archive", offset=min(offset, len(self.data)))
-        if not header.endswith(HEADER_END) or not (digits := header[SIZE_FIELD].rstrip()).isdigit():
+    def member_at(self, offset: int64_t) -> Member:
+        archive = borrow(self.data)
+        header = part(archive, offset, HEADER_SIZE)
+        if header.size < HEADER_SIZE:
+            raise FormatError("a member's header lies past the end of the archive", offset=min(offset, archive.size))
+        name, size = unpadded(part(header, 0, NAME_LENGTH)), decimal(unpadded(part(header, SIZE_OFFSET, SIZE_LENGTH)))
+        if not ends_with(header, b"`\n") or size == NOT_FOUND:
             raise FormatError("not a member's header", offset=offset)
-        name, size = header[NAME_FIELD].rstrip(), int(digits)
-        if self.is_thin and name not in RESERVED_NAMES:
+        member = Member()
+        member.name, member.offset = to_bytes(name), offset
+        if self.is_thin and member.name not in RESERVED_NAMES:
             size = 0
         start = offset + HEADER_SIZE
-        data = self.data[start : start + size]
-        if len(data) < size:
+        end = start + size
+        if end > archive.size:
             raise FormatError("a member extends past the end of the archive", offset=offset)
-        if name.startswith(BSD_LONG_NAME) and (length := name.removeprefix(BSD_LONG_NAME)).isdigit():
-            name, data = bytes(data[: int(length)]).rstrip(b"\0"), data[int(length) :]
-        elif name.startswith(b"/") and name[1:].isdigit():
-            name = self.long_name(int(name[1:]), offset)
-        elif name not in RESERVED_NAMES:
-            name = name.removesuffix(b"/")
-        return Member(name, data, offset, start + size + size % 2)
+        if starts_with(name, b"#1/") and decimal(rest(name, 3)) != NOT_FOUND:
+            name = part(archive, start, min(decimal(rest(name, 3)), size))
+            member.name, start = to_bytes(c_string(name, 0)), start + name.size
+        elif starts_with(name, b"/") and decimal(rest(name, 1)) != NOT_FOUND:
+            member.name = long_name(self.long_names, decimal(rest(name, 1)), offset)
+        elif ends_with(name, b"/") and member.name not in RESERVED_NAMES:
+            member.name = member.name[:-1]
+        member.data, member.next_offset = self.data[start:end], end + (size & 1)
+        return member
 
-    def long_name(self, position: int, header_offset: int) -> bytes:
-        if position >= len(self.long_names):
-            raise FormatError("a member's name lies past the end of the name table", offset=header_offset)
-        end = self.long_names.find(b"\0", position)
-        return self.long_names[position : end if end >= 0 else None].removesuffix(b"/")
+
+@cython.cfunc
+def long_name(names: bytes, position: int64_t, header_offset: int64_t) -> bytes:
+    if position >= len(names):
+        raise FormatError("a member's name lies past the end of the name table", offset=header_offset)
+    end = names.find(b"\0", position)
+    return names[position : end if end >= 0 else len(names)].removesuffix(b"/")
+
+
+@cython.cfunc
+def unpadded(field: Span) -> Span:
+    while field.size and u8(field, field.size - 1) == ord(" "):
+        field = part(field, 0, field.size - 1)
+    return field
+
+
+@cython.cfunc
+@cython.nogil
+def decimal(digits: Span) -> int64_t:
+    """Return NOT_FOUND if this is no number."""
+    number: int64_t = 0 if digits.size else NOT_FOUND
+    for at in range(digits.size):
+        if not ord("0") <= u8(digits, at) <= ord("9"):
+            return NOT_FOUND
+        number = number * 10 + u8(digits, at) - ord("0")
+    return number
 
 
 def thin_member_path(archive_path: str, member: Member) -> str:

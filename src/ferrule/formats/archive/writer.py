@@ -18,9 +18,9 @@ from ferrule.formats.archive.reader import (
     HEADER_END,
     HEADER_SIZE,
     LONG_NAMES,
-    NAME_FIELD,
+    NAME_LENGTH,
     SIGNATURE,
-    SIZE_FIELD,
+    SIZE_OFFSET,
     THIN_SIGNATURE,
 )
 
@@ -44,7 +44,6 @@ class ArchiveWriter:
     long_names: bytearray
     symbols: SpanColumn
     definers: Column32  # by symbol
-    size_field: int64_t
     finished: list[bytes | memoryview]
 
     def __init__(self, arena: Arena, member_count: int, *, indexed: bool = True, thin: bool = False) -> None:
@@ -53,12 +52,11 @@ class ArchiveWriter:
         self.members, self.offsets = Buffer(arena), Column32(arena)
         self.symbols, self.definers = SpanColumn(arena), Column32(arena)
         self.borrowed, self.headers, self.long_names, self.finished = [], {}, bytearray(), []
-        self.size_field = SIZE_FIELD.start
 
     def header_for(self, name: bytes) -> bytes:
         if name not in self.headers:
             field = name + b"/"
-            if len(field) > NAME_FIELD.stop or b"/" in name or self.thin:
+            if len(field) > NAME_LENGTH or b"/" in name or self.thin:
                 field = b"/%d" % len(self.long_names)
                 self.long_names += name + (b"\0" if self.microsoft else b"/\n")
             self.headers[name] = header_of(field, b"644", b"")
@@ -71,7 +69,7 @@ class ArchiveWriter:
         if self.members.size + self.borrowed_size + size > MAX_U32:
             raise too_large()
         self.offsets.append(self.members.size + self.borrowed_size)
-        put_decimal(self.members, self.members.append(header) + self.size_field, size)
+        put_decimal(self.members, self.members.append(header) + SIZE_OFFSET, size)
 
     @cython.cfunc
     def align(self) -> None:

@@ -14,6 +14,8 @@ CV_CFL_ARM64 = 0xF6
 # Visual Studio hides the local variables of a program whose linker claims to be older than its own 2017 release.
 BACK_END_VERSION = (14, 10, 25019, 0)
 PAGE_ALIGNMENT_LOG2 = 12
+THUNK = struct.Struct("<HH4xI4xIHHx")  # length, kind, the end of its scope, offset, section, size
+END = struct.pack("<HH", RECORD_BODY - LENGTH_SIZE, S_END)
 
 
 def record(kind: int, fields: bytes, text: bytes | None = None) -> bytes:
@@ -41,8 +43,7 @@ def section_group(name: bytes, number: int, offset: int, size: int, characterist
 
 def thunk(name: bytes, number: int, offset: int, size: int, stream_offset: int) -> bytes:
     """Return a scope that opens at this offset of its module's stream, and at once closes."""
-
-    def opening(end: int) -> bytes:
-        return record(S_THUNK32, struct.pack("<4xI4xIHHx", end, offset, number, size), name)
-
-    return opening(stream_offset + len(opening(0))) + record(S_END, b"")
+    name = name[: MAX_RECORD_SIZE - THUNK.size - 2]
+    length = (THUNK.size + len(name) + RECORD_ALIGNMENT) & -RECORD_ALIGNMENT
+    fields = THUNK.pack(length - LENGTH_SIZE, S_THUNK32, stream_offset + length, offset, number, size)
+    return (fields + name).ljust(length, b"\0") + END

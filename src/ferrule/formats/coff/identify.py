@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ferrule.formats.archive.reader import is_archive
+from ferrule.formats.archive.reader import SIGNATURE, THIN_SIGNATURE
 from ferrule.formats.coff.constants import IMAGE_FILE_MACHINE_UNKNOWN, MACHINE_NAMES
 
 OBJECT = "object file"
@@ -25,6 +25,8 @@ SIGNATURES = {
     b"\xde\xc0\x17\x0b": BITCODE,
     b"\0\0\0\0\x20\0\0\0\xff\xff": RESOURCES,
     b"MZ": IMAGE,
+    SIGNATURE: ARCHIVE,
+    THIN_SIGNATURE: ARCHIVE,
 }
 
 
@@ -33,8 +35,6 @@ def identify(data: memoryview) -> str:
     if machine in MACHINE_NAMES:
         return OBJECT
     head = bytes(data[: CLASS_ID_FIELD.stop])
-    if is_archive(data):
-        return ARCHIVE
     if head.startswith(ANONYMOUS_SIGNATURE):
         if head[VERSION_FIELD] == b"\0\0":
             return SHORT_IMPORT

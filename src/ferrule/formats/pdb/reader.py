@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from itertools import accumulate
+
 from ferrule.core.errors import FormatError
 from ferrule.formats.codeview.records import FIRST_TYPE_INDEX
 from ferrule.formats.pdb import info, type_stream
@@ -24,6 +26,7 @@ class PdbReader:
         self.directory = self.numbers(self.gather(directory_pages, directory_size))
         count = self.directory[0] if self.directory else 0
         self.sizes = [0 if size == ABSENT_STREAM else size for size in self.directory[1 : 1 + count]]
+        self.first_pages = list(accumulate(map(self.pages_for, self.sizes), initial=1 + len(self.sizes)))
 
     def pages_for(self, size: int) -> int:
         return -(-size // self.page_size)
@@ -41,7 +44,7 @@ class PdbReader:
     def stream(self, number: int) -> bytes:
         if number >= len(self.sizes):
             return b""
-        first = 1 + len(self.sizes) + sum(map(self.pages_for, self.sizes[:number]))
+        first = self.first_pages[number]
         return self.gather(self.directory[first : first + self.pages_for(self.sizes[number])], self.sizes[number])
 
     def guid(self) -> bytes:

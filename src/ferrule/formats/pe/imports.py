@@ -38,7 +38,7 @@ DELAY_DESCRIPTOR_UNLOAD_TABLE = 24
 
 
 def hint_and_name(hint: int, name: bytes) -> bytes:
-    return struct.pack("<H", hint) + name + bytes(2 - len(name) % 2)
+    return hint.to_bytes(2, "little") + name + bytes(2 - len(name) % 2)
 
 
 def ordinal_slot(ordinal: int, pointer_size: int) -> bytes:

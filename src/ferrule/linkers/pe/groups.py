@@ -1,12 +1,16 @@
 """Section groups: the input sections that have one name and one set of permissions.
 
 A name such as `.CRT$XCU` puts a section into `.CRT` in the image, ordered among its neighbours by what follows the
-dollar sign. There are few groups, so what a name means is decided here, in plain Python, once for each.
+dollar sign. What a name means is decided here, once for each group. There are few, unless GCC has made one for
+each function.
 """
 
 from __future__ import annotations
 
 import _thread
+
+import cython
+from cython.cimports.libc.stdint import int64_t
 
 from ferrule.formats.coff.constants import IMAGE_SCN_LNK_INFO, IMAGE_SCN_LNK_REMOVE, READ_ONLY_DATA
 
@@ -55,6 +59,8 @@ ROLES_BY_OUTPUT_NAME = {
     b".debug": DROPPED,  # type hashes
     b".rsrc": RESOURCES,
 }
+NOT_FOR_THE_IMAGE = IMAGE_SCN_LNK_REMOVE | IMAGE_SCN_LNK_INFO
+NO_MEMBERS = range(0)
 
 
 def output_name(name: bytes) -> bytes:
@@ -63,15 +69,27 @@ def output_name(name: bytes) -> bytes:
     return name[:1] + name[1:].partition(b".")[0]
 
 
+@cython.final
+@cython.cclass
 class Group:
-    def __init__(self, number: int, name: bytes, characteristics: int, placement: int, role: int) -> None:
+    number: int64_t
+    name: bytes
+    output_name: bytes
+    characteristics: int64_t
+    placement: int64_t
+    role: int64_t
+    members: range  # positions in the layout's order, once that is known
+
+    def __init__(
+        self, number: int, name: bytes, output: bytes, characteristics: int, placement: int, role: int
+    ) -> None:
         self.number = number
         self.name = name
-        self.output_name = output_name(name)
+        self.output_name = output
         self.characteristics = characteristics
         self.placement = placement
         self.role = role
-        self.members = range(0)  # positions in the layout's order, once that is known
+        self.members = NO_MEMBERS
 
 
 class Groups:
@@ -81,30 +99,32 @@ class Groups:
         self.keep_dwarf = keep_dwarf
         self.all: list[Group] = []
         self.by_key: dict[tuple[bytes, int, int], Group] = {}
+        self.roles: set[int] = set()
         self.lock = _thread.allocate_lock()
 
     def get(self, name: bytes, characteristics: int, placement: int = BY_NAME) -> Group:
-        if output_name(name) in TABLES and not characteristics & (IMAGE_SCN_LNK_REMOVE | IMAGE_SCN_LNK_INFO):
+        output = output_name(name)
+        if output in TABLES and not characteristics & NOT_FOR_THE_IMAGE:
             characteristics = READ_ONLY_DATA
         key = name, characteristics, placement
         with self.lock:
-            if key not in self.by_key:
-                self.by_key[key] = Group(len(self.all), *key, self.role_of(*key))
-                self.all.append(self.by_key[key])
-            return self.by_key[key]
+            if (group := self.by_key.get(key)) is None:
+                role = self.role_of(name, output, characteristics) if placement == BY_NAME else CONTENT
+                group = self.by_key[key] = Group(len(self.all), name, output, characteristics, placement, role)
+                self.all.append(group)
+                self.roles.add(role)
+            return group
 
     def has_role(self, role: int) -> bool:
-        return any(group.role == role for group in self.all)
+        return role in self.roles
 
-    def role_of(self, name: bytes, characteristics: int, placement: int) -> int:
-        if placement != BY_NAME:
-            return CONTENT
-        if output_name(name) in SYMBOL_LISTS:
+    def role_of(self, name: bytes, output: bytes, characteristics: int) -> int:
+        if output in SYMBOL_LISTS:
             return SYMBOL_LIST
         if name in ROLES_BY_NAME:
             return ROLES_BY_NAME[name]
-        if characteristics & (IMAGE_SCN_LNK_REMOVE | IMAGE_SCN_LNK_INFO):
+        if characteristics & NOT_FOR_THE_IMAGE:
             return DROPPED
         if name.startswith(b".debug_"):
             return DWARF if self.keep_dwarf else DROPPED
-        return ROLES_BY_OUTPUT_NAME.get(output_name(name), CONTENT)
+        return ROLES_BY_OUTPUT_NAME.get(output, CONTENT)

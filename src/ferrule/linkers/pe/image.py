@@ -19,7 +19,7 @@ from ferrule.formats.pe.tables import sort_by_address
 from ferrule.linkers.pe import placement
 from ferrule.linkers.pe.complete import TLS_DIRECTORY
 from ferrule.linkers.pe.debug_directory import DebugDirectory
-from ferrule.linkers.pe.groups import Group
+from ferrule.linkers.pe.groups import Group, output_name
 from ferrule.linkers.pe.layout import BASE_RELOCATIONS, Layout
 from ferrule.linkers.pe.sections import FIRST_SECTION
 from ferrule.linkers.pe.state import Link
@@ -53,9 +53,12 @@ class Image:
         self.file = file
         self.trailer: list[bytes | memoryview] = []  # what follows the sections in the file
         self.hasher = xxhash.xxh3_128()
+        self.groups: dict[bytes, list[Group]] = {}  # by the name of their section, before any merge
+        for group in layout.groups():
+            self.groups.setdefault(group.output_name, []).append(group)
 
     def groups_of(self, name: bytes) -> list[Group]:
-        return [group for group in self.layout.groups() if group.output_name == name]
+        return self.groups.get(name, [])
 
     def field_in(self, symbol: int, offset: int, size: int) -> int:
         """Return the file offset of a field of a structure that an object defines."""
@@ -107,7 +110,9 @@ def complete_tables(image: Image, late_contents: dict[int, bytes]) -> None:
     for entry, name in DIRECTORY_SECTIONS.items():
         directories[entry] = layout.extent(image.groups_of(name))
     for entry, name in DIRECTORY_GROUPS.items():
-        directories[entry] = layout.extent([group for group in layout.groups() if group.name == name])
+        directories[entry] = layout.extent(
+            [group for group in image.groups_of(output_name(name)) if group.name == name]
+        )
     if section := image.debug_directory.section:
         directories[pe.IMAGE_DIRECTORY_ENTRY_DEBUG] = link.sections.rva[section], link.sections.size[section]
     if symbol := link.symbols.find_defined(link.c_name(TLS_DIRECTORY)):

@@ -8,51 +8,59 @@ GNU import libraries need nothing from here: their members are ordinary objects 
 
 from __future__ import annotations
 
+import cython
+from cython.cimports.libc.stdint import int64_t
+
 from ferrule.core.names import printable
-from ferrule.formats.coff.constants import CODE
-from ferrule.formats.coff.short_import import IMPORT_CODE, IMPORT_CONST, IMPORT_PREFIX
+from ferrule.formats.coff.constants import CODE, IMAGE_SCN_LNK_COMDAT, READ_ONLY_DATA, alignment_flag
+from ferrule.formats.coff.short_import import IMPORT_CODE, IMPORT_CONST, IMPORT_PREFIX, ShortImport
 from ferrule.formats.pe import imports as tables
 from ferrule.linkers.pe.groups import LAST
-from ferrule.linkers.pe.sections import DISCARDED, LIVE
+from ferrule.linkers.pe.sections import DISCARDED, LIVE, Sections
 from ferrule.linkers.pe.state import Import, Link
-from ferrule.linkers.pe.symbols import IS_FUNCTION, IS_IMPORT, LAZY, UNDEFINED
+from ferrule.linkers.pe.symbols import IS_FROM_LINKER, IS_FUNCTION, IS_IMPORT, LAZY, UNDEFINED, Symbols
 
 UNUSED_DELAY_WARNING = 4199
 
 
-def add_import_sections(link: Link, item: Import) -> None:
-    arch = link.architecture
-    item.slot = link.add_section(tables.ADDRESS_SECTION, arch.pointer_size, strippable=True)
-    item.symbols = [link.label(item.slot)]
-    if item.entry.kind == IMPORT_CODE:
-        item.thunk = link.add_section(
-            b".text",
-            arch.import_thunk.data,
-            arch.import_thunk.bound_to(slot=item.symbols[0]),
-            characteristics=CODE,
-            alignment=arch.import_thunk_alignment,
-            placement=LAST,
-            strippable=True,
-        )
-    link.imports.append(item)
+def add_import_sections(link: Link, items: list[Import]) -> None:
+    if not items:
+        return
+    symbols: Symbols = link.symbols
+    arch, file = link.architecture, link.synthetic_object()
+    slots, thunks = link.groups.get(tables.ADDRESS_SECTION, READ_ONLY_DATA), link.groups.get(b".text", CODE, LAST)
+    slot_flags = READ_ONLY_DATA | IMAGE_SCN_LNK_COMDAT | alignment_flag(1)
+    thunk_flags = CODE | IMAGE_SCN_LNK_COMDAT | alignment_flag(arch.import_thunk_alignment)
+    for item in items:
+        item.slot = file.add_section(slots, slot_flags, arch.pointer_size, [])
+        label = symbols.add_unnamed()
+        symbols.define(label, file.number, item.slot, 0, IS_FROM_LINKER)
+        item.symbols.append(label)
+        if item.entry.kind == IMPORT_CODE:
+            to_slot = [(offset, kind, label) for offset, kind, _ in arch.import_thunk.relocations]
+            item.thunk = file.add_section(thunks, thunk_flags, arch.import_thunk.data, to_slot)
+    link.imports += items
 
 
 def define_import_symbols(link: Link, item: Import) -> None:
-    define(link, item, IMPORT_PREFIX + item.entry.symbol, item.slot, IS_IMPORT)
-    if item.entry.kind == IMPORT_CONST:
-        define(link, item, item.entry.symbol, item.slot, IS_IMPORT)
+    entry: ShortImport = item.entry
+    define(link, item, IMPORT_PREFIX + entry.symbol, item.slot, IS_IMPORT)
+    if entry.kind == IMPORT_CONST:
+        define(link, item, entry.symbol, item.slot, IS_IMPORT)
     elif item.thunk:
-        define(link, item, item.entry.symbol, item.thunk, IS_IMPORT | IS_FUNCTION)
+        define(link, item, entry.symbol, item.thunk, IS_IMPORT | IS_FUNCTION)
 
 
-def define(link: Link, item: Import, name: bytes, section: int, flags: int) -> None:
-    symbols = link.symbols
-    symbol = symbols.named(name)
-    if symbols.kind[symbol] in (UNDEFINED, LAZY):
-        link.define(symbol, section, flags=flags)
+@cython.cfunc
+def define(link: Link, item: Import, name: bytes, section: int64_t, flags: int64_t) -> None:
+    symbols: Symbols = link.symbols
+    sections: Sections = link.sections
+    symbol: int64_t = symbols.named(name)
+    if symbols.kind.get(symbol) in (UNDEFINED, LAZY):
+        symbols.define(symbol, sections.file.get(section), section, 0, flags)
         if section == item.slot:
             item.symbols.append(symbol)
-    elif not symbols.flags[symbol] & IS_IMPORT:  # of two libraries that offer one import, the first wins
+    elif not symbols.flags.get(symbol) & IS_IMPORT:  # of two libraries that offer one import, the first wins
         places = f"\n>>> defined in {link.objects[symbols.file[symbol]]}\n>>> imported by {item.source}"
         link.diagnostics.report(
             f"duplicate symbol: {link.display(name)}{places}", tolerated=link.options.allow_duplicates
@@ -122,8 +130,10 @@ def add_lookup_table(link: Link, items: list[Import], hints_name: bytes, *table_
     return [link.add_section(name, bytes(slots + bytes(size)), to_hints, alignment=size) for name in table_names]
 
 
-def move_slots(link: Link, items: list[Import], table: int) -> None:
+def move_slots(link: Link, items: list[Import], table: int64_t) -> None:
+    symbols: Symbols = link.symbols
+    file, size = link.sections.file[table], link.architecture.pointer_size
     for position, item in enumerate(items):
         for symbol in item.symbols:
-            if link.symbols.section[symbol] == item.slot:  # unless an object has defined it since
-                link.define(symbol, table, position * link.architecture.pointer_size, IS_IMPORT)
+            if symbols.section.get(symbol) == item.slot:  # unless an object has defined it since
+                symbols.define(symbol, file, table, position * size, IS_IMPORT)

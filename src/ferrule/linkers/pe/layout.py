@@ -54,6 +54,12 @@ class OutputSection(ImageSection):
         self.groups: list[Group] = []
         self.number = 0  # from 1; an empty section has none, and no header
 
+    def runs(self) -> list[range]:
+        """Return its members' positions in the layout's order. Only the base relocations lie apart from the others."""
+        if len(self.groups) < 2:
+            return [group.members for group in self.groups]
+        return [range(self.groups[0].members.start, self.groups[-2].members.stop), self.groups[-1].members]
+
 
 class Layout:
     def __init__(self, link: Link, outputs: list[OutputSection]) -> None:
@@ -76,8 +82,8 @@ class Layout:
     def members_of(self, outputs: list[OutputSection]) -> Column32:
         """Return the ids of the sections in some output sections, in order of address."""
         members = Column32(self.link.arena)
-        for group in (group for output in outputs for group in output.groups):
-            members.add_rows_of(self.order, group.members.start, len(group.members))
+        for run in (run for output in outputs for run in output.runs()):
+            members.add_rows_of(self.order, run.start, len(run))
         return members
 
     def sort_members(self, group: Group, key: Callable[[int], SupportsRichComparison]) -> None:
@@ -118,7 +124,9 @@ def arrange_sections(link: Link, first_sections: list[int], anchors: dict[int, i
     used = [group for group in link.groups.all if counts[group.number]]
     for group in sorted(used, key=lambda group: (group.name, group.characteristics)):
         key = group.output_name, group.characteristics
-        outputs.setdefault(key, OutputSection(*key)).groups.append(group)
+        if key not in outputs:
+            outputs[key] = OutputSection(*key)
+        outputs[key].groups.append(group)
     for output in outputs.values():
         output.groups.sort(key=lambda group: group.placement)
     layout = Layout(link, merged(link, sorted(outputs.values(), key=rank)))
@@ -181,9 +189,12 @@ def with_attributes(characteristics: int, letters: str) -> int:
 
 def order_members(link: Link, layout: Layout, counts: list[int]) -> None:
     starts = Column32(link.arena, len(counts))
+    end = 0
     for group in layout.groups():
-        start = starts[group.number] = layout.order.add_zeros(counts[group.number])
-        group.members = range(start, len(layout.order))
+        start = starts[group.number] = end
+        end += counts[group.number]
+        group.members = range(start, end)
+    layout.order.add_zeros(end)
     placement.distribute(link.objects_in_order(), starts, layout.order)
 
     def library_and_member(section: int) -> tuple[bool, str, str]:
@@ -246,15 +257,13 @@ def add_base_relocations(link: Link, layout: Layout, output: OutputSection) -> N
 
 
 def place_output(link: Link, layout: Layout, output: OutputSection) -> None:
-    if any(placement.has_bytes(link.sections, layout.order, group.members) for group in output.groups):
+    if any(placement.has_bytes(link.sections, layout.order, run) for run in output.runs()):
         layout.outputs.append(output)
         output.number = len(layout.outputs)
     output.rva = end = data_end = layout.size_of_image
-    for group in output.groups:
-        end, group_data_end = placement.place(
-            link.sections, layout.order, group.members, end, output.number, layout.padding
-        )
-        data_end = max(data_end, group_data_end)
+    for run in output.runs():
+        end, run_data_end = placement.place(link.sections, layout.order, run, end, output.number, layout.padding)
+        data_end = max(data_end, run_data_end)
     if end > placement.MAX_IMAGE_SIZE:
         raise FerruleError(f"section {printable(output.name)} takes the image past 2 GiB, the most that Windows loads")
     output.virtual_size = end - output.rva

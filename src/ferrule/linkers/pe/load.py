@@ -188,9 +188,7 @@ class Loader:
                 link.objects.append(InputObject(*item, section, link.sections, link.symbols))
                 section = link.objects[-1].end_section
             registered.append(link.objects[-1] if isinstance(item, tuple) else item)
-        for item in inputs:
-            if isinstance(item, Import):
-                add_import_sections(link, item)
+        add_import_sections(link, [item for item in inputs if isinstance(item, Import)])
         return registered
 
 
