@@ -2,11 +2,13 @@
 
 import re
 import struct
+from pathlib import Path
 
-from tests.support.commands import run
+from tests.support.commands import run, write
 from tests.support.windows import (
     ARM64,
     BARE,
+    START,
     Image,
     assemble,
     compile_source,
@@ -70,3 +72,10 @@ def test_the_delay_loader_saves_what_llds_does():
         for name in ("out.exe", "lld.exe")
     )
     assert re.findall(r"\t(?:st|ld)[pr]\t.*sp.*", ours) == re.findall(r"\t(?:st|ld)[pr]\t.*sp.*", theirs) != []
+
+
+def test_the_high_half_of_a_section_offset_has_its_addend_in_bytes():
+    source = START + 'add x0, x0, :secrel_hi12:far\n.section .tls$,"dw"\n.zero 5000\nfar: .byte 1\n'
+    data = Path(assemble("a", source, ARM64)).read_bytes()
+    link_like_lld(write("a.obj", data.replace(bytes.fromhex("00004091"), bytes.fromhex("00007c91"))), *BARE)
+    assert Image("out.exe").sections[".text"][4:] == bytes.fromhex("00084091")  # (5000 + 3840) >> 12

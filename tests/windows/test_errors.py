@@ -137,6 +137,12 @@ def test_output_to_a_device_does_not_replace_it():
         ("/opt:lldltocg0=2", "not supported"),
         ("/machine:x86", "a.obj: this is for x64, but /MACHINE is for x86"),
         ("/machine:arm64ec", "cannot link for arm64ec"),
+        ("/machine:arm", "cannot link for arm; the supported machines are x64, x86 and arm64"),
+        ("/opt:noltoanything", "noltoanything is not supported"),
+        ("/debugtype:coff", "expected one of cv, fixup, pdata"),
+        ("/stub:a.obj", "a.obj: not a DOS program"),
+        ("/vfsoverlay:a.s", "a.s: not an overlay"),
+        ("/export:main,NONAME", "/EXPORT:main,NONAME: NONAME needs an ordinal before it"),
         ("/debgu", "unknown flag; did you mean /debug?"),
         ("-frobnicate", "unknown flag"),
         ("/base:12", "a multiple of 64 KiB"),
@@ -185,3 +191,10 @@ def test_differing_definitions(target, first, second, difference):
     warnings = link(*objects, "/dll", "/noentry", "/debug", "/warn-odr").err
     pattern = rf".*two definitions of S differ in {difference}\n.*one.cpp:1, in one.obj\n.*two.cpp:2, in two.obj\n"
     assert re.fullmatch(pattern, warnings) if difference else not warnings
+
+
+def test_an_object_compiled_for_microsofts_ltcg_is_refused():
+    anonymous = bytes.fromhex("0000ffff 0100 6486 00000000 38feb30ca5d9ab4dac9bd6b6222653c2") + bytes(32)
+    assert "a.obj: only Microsoft's linker can read an object compiled with /GL" in link_error(
+        write("a.obj", anonymous)
+    )

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from ferrule.core.errors import Diagnostics
+from ferrule.core.errors import Diagnostics, FerruleError
 from ferrule.formats.pdb import msf
 from ferrule.linkers.pe.link import link as link_in_process
 from tests.support.codeview import record, with_codeview
@@ -139,3 +139,24 @@ def test_the_page_size_grows_with_the_pdb(monkeypatch):
     big = assemble("a", START + '.section .debug$T,"dr"\n.long 4\n.incbin "types.bin"\n')
     link_in_process(options_for(big, *BARE, "/debug"), Diagnostics())
     assert "Block Size: 16384" in run("llvm-pdbutil", "dump", "--summary", "a.pdb").out
+
+
+def test_type_servers_that_share_a_guid_are_told_apart_by_path():
+    clients = []
+    for name, base in ("a", 0x74), ("b", 0x70):
+        link(with_codeview("all", types=constant(base), code=START), *BARE, "/debug", f"/pdb:{name}.pdb")
+        write(f"{name}.pdb", Path(f"{name}.pdb").read_bytes().replace(Pdb(f"{name}.pdb").guid, bytes(range(16))))
+        server = record(LF_TYPESERVER2, bytes(range(16)) + struct.pack("<I", 1) + f"{name}.pdb\0\0\0".encode())
+        clients.append(with_codeview(name, types=server, symbols=named_type(name.encode(), 0x1000)))
+    assert not link(assemble("main", START), *clients, *BARE, "/debug").err
+    pdb = Pdb("out.pdb")
+    assert list(records(pdb.types(2)[0])) == [constant(0x74), constant(0x70)]
+    assert {found[4:9] for found in pdb.globals()[1] if kind_of(found) == S_UDT} == {b"\0\x10\0\0a", b"\1\x10\0\0b"}
+
+
+def test_too_many_modules_are_refused(monkeypatch):
+    monkeypatch.setattr("ferrule.linkers.pe.debuginfo.pdb.MAX_MODULES", 2)
+    inputs = assemble("a", START), assemble("b", "")
+    with pytest.raises(FerruleError, match=r"a\.pdb: 3 modules; a PDB holds at most 2"):
+        link_in_process(options_for(*inputs, *BARE, "/debug"), Diagnostics())
+    assert not Path("a.exe").exists()

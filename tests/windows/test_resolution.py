@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.commands import run
+from tests.support.commands import run, write
 from tests.support.windows import (
     BARE,
     MINGW,
@@ -160,3 +160,25 @@ def test_force():
     result = link(assemble("main", USES_X), defining("a", "y", 1), defining("b", "y", 2), *BARE, "/force")
     assert "warning: undefined symbol: x" in result.err and "warning: duplicate symbol: y" in result.err
     assert Image("out.exe").sections[".data"] == bytes(8)
+
+
+def test_msvcs_labels_in_a_discarded_comdat():
+    """The label comes before the function's own symbol, and a handler that was not tied to it refers to it."""
+    source = '.section .text,"xr",discard,x\n.def "$LN7"; .scl 6; .endef\n.globl x\nx: nop\n"$LN7": ret\n'
+    source += '.section .text$x,"xr"\nlea "$LN7"(%rip), %rax\n'
+    data = bytearray(Path(assemble("a", source)).read_bytes())
+    (table,) = struct.unpack_from("<I", data, 8)
+    leader, label = data.index(b"x\0\0\0\0\0\0\0", table), data.index(b"$LN7", table)
+    data[leader : leader + 18], data[label : label + 18] = data[label : label + 18], data[leader : leader + 18]
+    relocation = struct.Struct("<IIH").pack
+    data = data.replace(relocation(3, (label - table) // 18, 4), relocation(3, (leader - table) // 18, 4))
+    assert not link(assemble("main", USES_X), write("a.obj", data), write("b.obj", data), *BARE).err
+    assert Image("out.exe").sections[".text"].count(b"\x90\xc3") == 1
+
+
+def test_the_build_id_replaces_the_profiling_runtimes_placeholder():
+    placeholder = comdat("__buildid", ".zero 16", section=".bss", flags="bw")
+    link(assemble("main", START + placeholder + ".data\n.quad __buildid\n"), *BARE, "/build-id")
+    image = Image("out.exe")
+    rva = struct.unpack_from("<Q", image.sections[".data"])[0] - image.base
+    assert image.read(rva - 4, 4) == b"RSDS" and any(image.read(rva, 16))

@@ -8,8 +8,10 @@ from ferrule.core.arena import Arena
 from ferrule.core.errors import FerruleError
 from ferrule.core.inputs import read_text
 from ferrule.formats.coff.export_list import ExportList
+from ferrule.formats.pe.debug_directory import IMAGE_DLLCHARACTERISTICS_EX_HOTPATCH_COMPATIBLE
 from ferrule.linkers.pe.options import FOLD_ALL, FOLD_NOTHING, Options
 
+HOT_PATCH_SIZE = 6
 DEFAULT_MERGES = {
     b".00cfg": b".rdata",
     b".bss": b".data",
@@ -34,6 +36,9 @@ def completed(given: Options) -> Options:
         raise FerruleError("/WARN-ODR compares the types in the PDB, so it needs /DEBUG")
     if options.dynamic_base and not options.relocatable and not options.mingw:
         raise FerruleError("an image that is /FIXED cannot have a /DYNAMICBASE")
+    is_padded = options.function_padding is None or options.function_padding >= HOT_PATCH_SIZE
+    if options.extended_characteristics & IMAGE_DLLCHARACTERISTICS_EX_HOTPATCH_COMPATIBLE and not is_padded:
+        raise FerruleError(f"/HOTPATCHCOMPATIBLE needs /FUNCTIONPADMIN, of at least {HOT_PATCH_SIZE} bytes")
     name_outputs(options)
     options.merges = DEFAULT_MERGES | (MINGW_MERGES if options.mingw else {}) | options.merges
     if options.strip_unreferenced is None:

@@ -11,8 +11,8 @@ from ferrule.core.errors import FerruleError
 from ferrule.core.names import printable
 from ferrule.core.numbers import MAX_U16, MAX_U32, fits, sign_extend
 from ferrule.core.span import Span, damaged, u16, u32, u64
-from ferrule.formats.coff.constants import IMAGE_SCN_MEM_DISCARDABLE
-from ferrule.formats.coff.object import relocation, relocation_place, relocation_type
+from ferrule.formats.coff.constants import IMAGE_SCN_MEM_DISCARDABLE, IMAGE_SYM_CLASS_LABEL
+from ferrule.formats.coff.object import relocation, relocation_place, relocation_type, storage_class
 from ferrule.formats.pe.tables import IMAGE_REL_BASED_DIR64, IMAGE_REL_BASED_HIGHLOW, base_relocation_table
 from ferrule.linkers.pe.arch.architecture import (
     ADD_SECTION_HIGH_12,
@@ -120,7 +120,7 @@ class Relocator:
             target = target_section(file, target_index(file, record))
             if self.sections.has_address(target):
                 self.apply(file, section, record, operation, target, out, start + relocation_place(record))
-            elif not self.mingw and self.sections.role.get(section) < DWARF:
+            elif not self.mingw and self.sections.role.get(section) < DWARF and not names_a_label(file, record):
                 # GCC leaves jump tables behind when their function is discarded, and any compiler leaves debug records.
                 self.refuse(file, section, record, b"refers to {}, whose section was discarded")
 
@@ -234,6 +234,14 @@ class Relocator:
         name = self.link.display(file.symbols.name[symbol] if symbol else file.coff.symbol_name(index))
         where = f"{file}: the relocation at {printable(file.section_name(section))}+{place:#x}"
         return FerruleError(f"{where} {complaint.decode().format(name)}")
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+def names_a_label(file: InputObject, record: Span) -> cython.bint:
+    """MSVC can leave a discarded function's catch handler behind, with its way back to `$LN7`. Nothing runs it."""
+    return storage_class(file.coff.symbol(target_index(file, record))) == IMAGE_SYM_CLASS_LABEL
 
 
 @cython.cfunc

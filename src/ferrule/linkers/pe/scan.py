@@ -32,6 +32,7 @@ from ferrule.formats.coff.constants import (
     IMAGE_SCN_LNK_REMOVE,
     IMAGE_SYM_ABSOLUTE,
     IMAGE_SYM_CLASS_EXTERNAL,
+    IMAGE_SYM_CLASS_LABEL,
     IMAGE_SYM_CLASS_WEAK_EXTERNAL,
     IMAGE_SYM_DEBUG,
     IMAGE_SYM_UNDEFINED,
@@ -285,8 +286,9 @@ class Scanner:
         symbol = file.coff.symbol(index)
         section = file.first_section + number - 1
         is_external: cython.bint = storage_class(symbol) == IMAGE_SYM_CLASS_EXTERNAL
-        if self.definitions.get(number) and not is_external and self.is_tied_by_name(section):
-            self.has_label.set(number, 1)  # of an exception table, which is still the function's to keep or drop
+        is_label: cython.bint = storage_class(symbol) == IMAGE_SYM_CLASS_LABEL or self.is_tied_by_name(section)
+        if self.definitions.get(number) and not is_external and is_label:
+            self.has_label.set(number, 1)  # MSVC's `$LN7`, or that of an exception table: neither names the section
         elif self.definitions.get(number):
             if is_external:
                 definition = file.coff.symbol(self.definitions.get(number))

@@ -8,10 +8,9 @@ from cython.cimports.libc.stdint import int64_t
 
 from ferrule.core.columns import Column32
 from ferrule.core.span import Span, borrow, part
-from ferrule.formats.codeview.records import FIRST_TYPE_INDEX, record_kind, record_size
-from ferrule.formats.codeview.types import is_id
+from ferrule.formats.codeview.records import FIRST_TYPE_INDEX, record_size
 from ferrule.linkers.pe.debuginfo.type_sources import TypeSources
-from ferrule.linkers.pe.debuginfo.types import MergedTypes
+from ferrule.linkers.pe.debuginfo.types import IS_ID, MergedTypes
 from ferrule.linkers.pe.state import Link
 
 SHOWN = 10
@@ -54,7 +53,7 @@ def index_text(number: int) -> str:
 
 
 def report_type_usage(link: Link, sources: TypeSources, merged: MergedTypes) -> None:
-    types, ids = Usage(link, len(merged.types.table)), Usage(link, len(merged.ids.table))
+    types, ids = Usage(link, merged.types.count), Usage(link, merged.ids.count)
     for source in dict.fromkeys(sources.by_object.values()):
         count_records(source.records, source.indices, source.base_count, types, ids)
     pdb = os.path.relpath(link.options.pdb_path or "")
@@ -66,9 +65,10 @@ def count_records(view: memoryview, indices: Column32, number: int64_t, types: U
     at: int64_t = 0
     while at < records.size:
         record = part(records, at, record_size(records, at))
-        if is_id(record_kind(record)):
-            ids.add(indices.get(number), record)
+        merged = indices.peek(number)
+        if merged & IS_ID:
+            ids.add(merged >> 1, record)
         else:
-            types.add(indices.get(number), record)
+            types.add(merged >> 1, record)
         at += record.size
         number += 1
