@@ -18,6 +18,7 @@ PORT_FLAGS = [f"-{part}.port{kind}" for part in ("master", "volume", "filer", "s
 class Seaweed:
     def __init__(self, folder):
         self.folder = folder
+        self.process = None
         self.ports = dict(zip(PORT_FLAGS, free_ports(len(PORT_FLAGS)), strict=True))
         self.endpoint = f"http://127.0.0.1:{self.ports['-s3.port']}"
         self.environment = {
@@ -57,8 +58,9 @@ class Seaweed:
         return True
 
     def kill(self):
-        self.process.kill()
-        self.process.wait()
+        if self.process:
+            self.process.kill()
+            self.process.wait()
 
     def sizes(self, url):
         prefix = url.removeprefix(f"s3://{BUCKET}/") + "/"
