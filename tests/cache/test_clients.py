@@ -124,8 +124,8 @@ def test_sccache(serve):
 BAZEL_RULE = """\
 def _compile(ctx):
     out = ctx.actions.declare_file(ctx.label.name + ".o")
-    command = "%s -g -ffile-compilation-dir=. -c %s -o %s" % ("COMPILER", ctx.file.source.path, out.path)
-    ctx.actions.run_shell(inputs = [ctx.file.source], outputs = [out], command = command)
+    command = "env -u LD_LIBRARY_PATH %s -g -ffile-compilation-dir=. -c %s -o %s" % ("COMPILER", ctx.file.source.path, out.path)
+    ctx.actions.run_shell(inputs = [ctx.file.source], outputs = [out], command = command, env = {"LD_LIBRARY_PATH": "LIBRARIES"})
     return DefaultInfo(files = depset([out]))
 
 compile = rule(_compile, attrs = {"source": attr.label(allow_single_file = True)})
@@ -136,7 +136,9 @@ compile = rule(_compile, attrs = {"source": attr.label(allow_single_file = True)
 def test_bazel(serve):
     home = conda_environment("bazel", "bazel")
     compiler = run("sh", "-c", "command -v clang++").out.strip()
-    write("work/rule.bzl", BAZEL_RULE.replace("COMPILER", compiler))
+    write(
+        "work/rule.bzl", BAZEL_RULE.replace("COMPILER", compiler).replace("LIBRARIES", str(home / "lib"))
+    )  # for Bazel's own wrapper
     write("work/MODULE.bazel", "")
     write("tools/MODULE.bazel", 'module(name = "bazel_tools")')
     write("tools/tools/BUILD", "")
@@ -152,7 +154,7 @@ def test_bazel(serve):
         offline = [f"--override_repository=bazel_tools={Path('tools').resolve()}", "--repository_disable_download"]
         offline += [f"--registry={Path('registry').resolve().as_uri()}", "--lockfile_mode=off"]
         offline += ["--host_platform=//:here", "--platforms=//:here", "--incompatible_autoload_externally="]
-        cache = [f"--remote_cache={server.url}", "--remote_header=Authorization=Bearer secret"]
+        cache = ["--remote_cache=" + server.url.replace("://", "://bazel:secret@")]
         env = {"JAVA_HOME": str(home / "lib/jvm"), "CONDA_PREFIX": str(home)}
         result = run(*start, "build", *offline, *cache, *SOURCES, cwd="work", env=env)
         server.stop()

@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+from pathlib import Path
 
 import boto3
 from botocore.config import Config
@@ -39,7 +40,7 @@ class Seaweed:
         command += ["-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.telemetry=false", "-s3.port.iceberg=0"]
         command += ["-s3.config=s3.json", "-s3.localSocket=s3.sock", "-filer.localSocket=filer.sock"]
         command += ["-master.volumeSizeLimitMB=200", "-volume.max=50", "-volume.minFreeSpace=0"]
-        command += ["-volume.preStopSeconds=0", "-master.electionTimeout=300ms", "-master.heartbeatInterval=50ms"]
+        command += ["-volume.preStopSeconds=0", "-master.peers=none", "-master.electionTimeout=300ms"]
         command += [f"{flag}={port}" for flag, port in self.ports.items()]
         with open(self.folder / "log", "ab") as log:
             self.process = subprocess.Popen(command, cwd=self.folder, stdout=log, stderr=log)
@@ -61,6 +62,9 @@ class Seaweed:
         if self.process:
             self.process.kill()
             self.process.wait()
+        for flag, port in self.ports.items():  # it leaves a socket for each, and has no flag to put them elsewhere
+            if flag.endswith(".port"):
+                Path(f"/tmp/seaweedfs-{flag[1:].removesuffix('.port')}-grpc-{port}.sock").unlink(missing_ok=True)
 
     def sizes(self, url):
         prefix = url.removeprefix(f"s3://{BUCKET}/") + "/"

@@ -31,6 +31,7 @@ SMALLEST_MEMBER = 1024  # a smaller one stays in its archive's glue
 HEAD_SIZE = 64
 LONGEST_CHAIN = 12
 WORTHWHILE_DELTA = 0.7
+WORTHWHILE_IN_FAMILY = 0.5
 NO_NAME = 0
 Member = tuple[int, int, bytes]  # its start, end and name
 
@@ -46,6 +47,7 @@ class Batch:
         self.workers = workers
         self.lock = threading.Lock()
         self.seen: set[bytes] = set()
+        self.family_heads: dict[int, tuple[StoredObject, Streams]] = {}
         self.sound_ends: dict[int, int] = {}
         self.pool: Pool | None = None
         self.pools_started = 0
@@ -118,6 +120,27 @@ class Batch:
                 if not (kind and any(self.try_split(Draft(id, kind, len(data), name), data, n, tools) for n in depths)):
                     self.write(Draft(id, PLAIN, len(data), name), {"bytes": data}, tools)
         return id
+
+    def add_to_family(self, data: bytes, family: bytes) -> bytes:
+        """Many plain objects that are much alike are coded against one of them, so that none has a long chain."""
+        draft, streams = Draft(blake3(data).digest(), PLAIN, len(data), family), {"bytes": data}
+        if self.is_new(draft.id):
+            with self.reader.tools() as tools:
+                bundle = tools.bundler.pack(streams, {})
+                if head := self.family_heads.get(draft.name) or self.stored_head(draft, tools):
+                    delta = tools.bundler.pack(streams, head[1])
+                    if len(delta) <= WORTHWHILE_IN_FAMILY * len(bundle):
+                        self.enter(draft, head[0], delta)
+                        return draft.id
+                self.family_heads[draft.name] = self.enter(draft, None, bundle), streams
+        return draft.id
+
+    def stored_head(self, draft: "Draft", tools: Tools) -> tuple[StoredObject, Streams] | None:
+        with suppress(DamageError):
+            latest = self.index.latest_named(draft.name, draft.pool)
+            if latest and (head := self.reader.chain(latest)[-1]).id != draft.id:
+                return self.family_heads.setdefault(draft.name, (head, self.reader.streams(head, tools)))
+        return None
 
     def is_new(self, id: bytes) -> bool:
         """A stored copy counts only if what it needs is undamaged. So adding an object again repairs it."""
@@ -221,9 +244,14 @@ class Batch:
             alone = tools.bundler.pack(streams, {})
             if bundle is None or len(bundle) > WORTHWHILE_DELTA * len(alone):
                 bundle, base = alone, None
+        self.enter(draft, base, bundle)
+
+    def enter(self, draft: "Draft", base: StoredObject | None, bundle: bytes) -> StoredObject:
         base_id, chain = (base.id, base.chain + 1) if base else (b"", 0)
         facts = (draft.id, draft.pool, draft.kind, draft.size, draft.first_new, draft.end)
-        self.pack.contents.objects.append(StoredObject(*facts, base_id, chain, draft.name, self.pack.add(bundle)))
+        record = StoredObject(*facts, base_id, chain, draft.name, self.pack.add(bundle))
+        self.pack.contents.objects.append(record)
+        return record
 
     def finish(self) -> None:
         if self.pool:

@@ -1,5 +1,6 @@
 """Getting objects back. An object needs its own record, those of its bases, and the groups that hold its blocks."""
 
+import io
 import json
 import threading
 from collections.abc import Iterator
@@ -31,6 +32,7 @@ class Tools:
     def __init__(self) -> None:
         self.workshop = Workshop()
         self.bundler = Bundler()
+        self.whole = io.BytesIO()
 
 
 class Pool:
@@ -157,6 +159,15 @@ class Reader:
     def read_whole(self, id: bytes) -> bytes:
         with self.tools() as tools:
             return b"".join(map(bytes, self.read(id, tools)))
+
+    @contextmanager
+    def viewing(self, id: bytes) -> Iterator[memoryview]:
+        """Like `read_whole`, in memory that is used again."""
+        with self.tools() as tools:
+            tools.whole.seek(0)
+            tools.whole.writelines(self.read(id, tools))
+            with tools.whole.getbuffer() as buffer, buffer[: tools.whole.tell()] as view:
+                yield view
 
     def members(self, record: StoredObject) -> list[bytes]:
         if record.kind != COMPOSITE:

@@ -175,12 +175,12 @@ class Store:
             return self.value_of(found) if found else None
 
     def value_of(self, key: Key) -> bytes:
-        data = self.reader.read_whole(key.id)
         if not key.envelope:
-            return data
+            return self.reader.read_whole(key.id)
         from ferrule.store.envelopes.entries import close_entry
 
-        return close_entry(key.envelope, data)
+        with self.reader.viewing(key.id) as data:
+            return close_entry(key.envelope, data)
 
     def sizes(self) -> dict[str, int]:
         """Return the size of each file, by its path in the store."""

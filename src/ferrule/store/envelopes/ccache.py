@@ -36,7 +36,7 @@ FILE_HEADER = struct.Struct(">BBQ")
 EMBEDDED = 0
 
 
-def header_size(entry: bytes) -> int:
+def header_size(entry: bytes | memoryview) -> int:
     namespace = FIRST_STRING + 1 + entry[FIRST_STRING]
     return namespace + 1 + entry[namespace] + ENTRY_SIZE_BYTES
 
@@ -75,10 +75,10 @@ def files_of_result(data: bytes, payload: int) -> list[tuple[int, int]]:
     return files
 
 
-def close_entry(data: bytes) -> bytes:
+def close_entry(data: memoryview) -> bytes:
     start = header_size(data)
     header = bytearray(data[:start])
-    payload: bytes | memoryview = memoryview(data)[start:]
+    payload: bytes | memoryview = data[start:]
     if header[COMPRESSION_TYPE] == ZSTD:
         header[COMPRESSION_LEVEL] = LEVEL
         payload = zstandard.compress(payload, LEVEL)

@@ -38,7 +38,7 @@ def check_entry(key: str, entry: bytes, limit: int) -> None:
         raise WrongDigestError
 
 
-def close_entry(envelope: str, data: bytes) -> bytes:
+def close_entry(envelope: str, data: memoryview) -> bytes:
     if envelope not in CLOSERS:
         raise FerruleError(f"an entry has the envelope {envelope!r}, which this ferrule does not know")
     return CLOSERS[envelope](data)

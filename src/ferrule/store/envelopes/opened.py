@@ -16,7 +16,7 @@ class Opened(NamedTuple):
     envelope: str  # empty for an entry that is kept as it came
     data: bytes
     files: list[tuple[int, int]]  # where each starts and ends in `data`
-    family: bytes = b""  # the name under which it is coded against the one before
+    family: bytes = b""  # names the entries that are much like it, if it holds no files
 
 
 class NotAnEnvelopeError(Exception):

@@ -5,6 +5,7 @@ Opened, an entry is a line of JSON with each member's name, attributes and size,
 
 import io
 import json
+import re
 import zipfile
 
 import zstandard
@@ -52,13 +53,14 @@ def is_plain(member: zipfile.ZipInfo) -> bool:
     return is_named and member.compress_type == zipfile.ZIP_STORED and member.create_system == UNIX
 
 
-def close_entry(data: bytes) -> bytes:
-    at = data.index(b"\n") + 1
+def close_entry(data: memoryview) -> bytes:
+    line = next(re.finditer(b".*", data))[0]
+    at = len(line) + 1
     entry = io.BytesIO()
     with zipfile.ZipFile(entry, "w") as archive:
-        for name, attributes, size in json.loads(data[:at]):
+        for name, attributes, size in json.loads(line):
             member = zipfile.ZipInfo(name)
             member.create_system, member.external_attr = UNIX, attributes
-            archive.writestr(member, zstandard.compress(memoryview(data)[at : at + size], LEVEL))
+            archive.writestr(member, zstandard.compress(data[at : at + size], LEVEL))
             at += size
     return entry.getvalue()

@@ -143,8 +143,10 @@ class Upkeep:
             opened = open_entry(key, value, self.cache.limits.max_entry_size)
         except TooLargeError:  # it was accepted under a higher limit
             opened = Opened("", value, [])
+        if opened.family:
+            return batch.add_to_family(opened.data, opened.family), opened.envelope
         members = [(start, end, b"") for start, end in opened.files if end - start >= SMALLEST_MEMBER]
-        return batch.add(opened.data, opened.family, members), opened.envelope
+        return batch.add(opened.data, b"", members), opened.envelope
 
 
 Adder = Callable[[Batch, str, bytes], tuple[bytes, str]]  # returns the id and the envelope
