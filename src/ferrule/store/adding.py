@@ -5,6 +5,8 @@ import mmap
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
+from operator import call
 from typing import BinaryIO
 
 import xxhash
@@ -14,7 +16,7 @@ from ferrule.core.columns import Column8
 from ferrule.core.errors import FerruleError, FormatError
 from ferrule.core.threads import Workers
 from ferrule.formats.archive.reader import HEADER_SIZE, SIGNATURE, SIZE_FIELD, Archive
-from ferrule.store.bundles import Streams
+from ferrule.store.bundles import Bundler, Streams, needs_frame
 from ferrule.store.files import DamageError
 from ferrule.store.packs import NO_POOL, Group, PackWriter, StoredObject
 from ferrule.store.reading import COMPOSITE, FIRST_BLOCK, MISFITS, PLAIN, Pool, Reader, Tools
@@ -24,7 +26,7 @@ from ferrule.store.split.workshop import object_format
 POOL_MEMORY = 512 << 20  # a pool that has reached either limit takes no more objects
 POOL_BLOCKS = 6_000_000
 POOLS_PER_PACK = 1000  # a pool's number is that of the pack that started it, times this, plus a count
-GROUP_MEMORY = 2 << 20
+GROUP_MEMORY = 16 << 20
 LARGEST_SPLIT = 256 << 20
 SLICE_SIZE = 16 << 20  # of a large file that is not split
 SMALLEST_MEMBER = 1024  # a smaller one stays in its archive's glue
@@ -257,7 +259,7 @@ class Batch:
         if self.pool:
             if self.group_first < self.pool.end:
                 with self.reader.tools() as tools:
-                    write_group(self.pack, self.pool, self.group_first, self.pool.end, None, tools)
+                    write_group(self.pack, self.pool, self.group_first, self.pool.end, None, tools, self.workers)
             self.tip = [self.pool.number, self.pool.end]
         self.pack.contents.tip.extend(self.tip)
         self.pack.finish()
@@ -279,11 +281,26 @@ def has_room(memory: int, blocks: int) -> bool:
     return memory < POOL_MEMORY and blocks < POOL_BLOCKS
 
 
-def write_group(pack: PackWriter, pool: Pool, first: int, end: int, marks: Column8 | None, tools: Tools) -> None:
+def write_group(
+    pack: PackWriter, pool: Pool, first: int, end: int, marks: Column8 | None, tools: Tools, idle: Workers | None = None
+) -> None:
+    """Threads that are `idle` help to compress."""
     streams = tools.workshop.groups.encode(pool.blocks, first, end, marks)
-    memory = tools.workshop.groups.check(pool.blocks, first, end, streams)
+    frames: Streams = {}
+    memory = 0
+
+    def check() -> None:
+        nonlocal memory
+        memory = tools.workshop.groups.check(pool.blocks, first, end, streams)
+
+    def compress(name: str) -> None:
+        frames[name] = Bundler().compress(streams[name], b"")
+
+    long = sorted((name for name, data in streams.items() if needs_frame(data, b"")), key=lambda n: -len(streams[n]))
+    (idle or Workers(1)).for_each([check, *(partial(compress, name) for name in long)], call)
     live = end - first if marks is None else count_marked(marks, first, end)
-    pack.contents.groups.append(Group(pool.number, first, end, live, memory, pack.add(tools.bundler.pack(streams, {}))))
+    place = pack.add(tools.bundler.assemble(streams, {}, frames))
+    pack.contents.groups.append(Group(pool.number, first, end, live, memory, place))
 
 
 def count_marked(marks: Column8, first: int, end: int) -> int:

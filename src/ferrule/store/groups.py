@@ -144,14 +144,8 @@ class GroupCoder:
                     damaged(original, 0, b"a block does not come back the same")
         return total
 
-    def decode(self, blocks: Blocks, first: int64_t, end: int64_t, streams: dict[str, bytes], at: int64_t = 0) -> None:
+    def decode(self, blocks: Blocks, first: int64_t, end: int64_t, streams: dict[str, bytes], at: int64_t) -> None:
         """Fill the room that `Blocks.set_aside` gave. Threads may do so for different groups at once."""
-        if at == 0:
-            at = blocks.heap.size
-            blocks.heap.size = blocks.heap.capacity
-            self.decode(blocks, first, end, streams, at)
-            blocks.heap.size = blocks.starts.get(end - 1) + block_size(blocks.block(end - 1))
-            return
         self.parts.start_joining(streams)
         is_v1: cython.bint = self.v1_sorts.has_more()
         with cython.nogil:

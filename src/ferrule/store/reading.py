@@ -4,7 +4,7 @@ import io
 import json
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import zstandard
 from blake3 import blake3
@@ -22,6 +22,7 @@ PLAIN = "plain"  # one stream, "bytes"
 COMPOSITE = "composite"  # other objects, listed in "members", with the bytes of "glue" around them
 
 FIRST_BLOCK = 1
+GROUPS_AHEAD = 2
 # What the compiled coders raise when bytes are not what they expect.
 MISFITS = (FerruleError, FormatError, IndexError, ZeroDivisionError)
 
@@ -42,11 +43,16 @@ class Pool:
         self.number = number
         self.blocks = Blocks()
         self.lock = threading.Lock()
+        self.group_locks: dict[int, threading.Lock] = {}
         self.findable = FIRST_BLOCK  # the blocks before this one can be found by their content
 
     @property
     def end(self) -> int:
         return len(self.blocks.starts)
+
+    def lock_for(self, group: Group) -> threading.Lock:
+        """Held while the group is being loaded."""
+        return self.group_locks.setdefault(group.first, threading.Lock())
 
     def has(self, group: Group) -> bool:
         return group.end <= self.end and self.blocks.starts[group.end - 1] != 0
@@ -84,13 +90,32 @@ class Reader:
             self.pools.clear()
 
     def load(self, pool: Pool, group: Group, tools: Tools) -> None:
+        """A thread that finds another at work on its group loads the next ones, which are likely to be needed soon."""
         if pool.has(group):
             return
-        streams = tools.bundler.unpack(self.packs.read(group.place), {})
-        with pool.lock:
-            if not pool.has(group):
-                pool.blocks.starts.add_zeros(max(group.end - pool.end, 0))
-                tools.workshop.groups.decode(pool.blocks, group.first, group.end, streams)
+        lock = pool.lock_for(group)
+        if lock.locked():
+            with suppress(DamageError):
+                self.load_ahead(pool, group, tools)
+        with lock:
+            self.decode(pool, group, tools)
+
+    def load_ahead(self, pool: Pool, group: Group, tools: Tools) -> None:
+        groups = self.index.groups_of(pool.number)
+        unloaded = [later for later in groups if later.first > group.first and not pool.has(later)]
+        for later in unloaded[:GROUPS_AHEAD]:
+            if pool.lock_for(later).acquire(blocking=False):
+                try:
+                    self.decode(pool, later, tools)
+                finally:
+                    pool.lock_for(later).release()
+
+    def decode(self, pool: Pool, group: Group, tools: Tools) -> None:
+        if not pool.has(group):
+            streams = tools.bundler.unpack(self.packs.read(group.place), {})
+            with pool.lock:
+                at = pool.blocks.set_aside(group.end, group.memory)
+            tools.workshop.groups.decode(pool.blocks, group.first, group.end, streams, at)
 
     def record(self, id: bytes) -> StoredObject:
         record = self.index.find(id)
