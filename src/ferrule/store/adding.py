@@ -6,7 +6,6 @@ import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
-from operator import call
 from typing import BinaryIO
 
 import xxhash
@@ -277,6 +276,11 @@ class Draft:
         self.first_new = self.end = self.telling_block = 0
 
 
+def may_be_split(data: bytes) -> bool:
+    """Every object has a zero near its start, so most text is ruled out at once."""
+    return data.startswith(SIGNATURE) or (data.find(0, 0, HEAD_SIZE) >= 0 and object_format(data) is not None)
+
+
 def has_room(memory: int, blocks: int) -> bool:
     return memory < POOL_MEMORY and blocks < POOL_BLOCKS
 
@@ -297,7 +301,8 @@ def write_group(
         frames[name] = Bundler().compress(streams[name], b"")
 
     long = sorted((name for name, data in streams.items() if needs_frame(data, b"")), key=lambda n: -len(streams[n]))
-    (idle or Workers(1)).for_each([check, *(partial(compress, name) for name in long)], call)
+    tasks: list[Callable[[], None]] = [check, *(partial(compress, name) for name in long)]
+    (idle or Workers(1)).for_each(tasks, lambda task: task())
     live = end - first if marks is None else count_marked(marks, first, end)
     place = pack.add(tools.bundler.assemble(streams, {}, frames))
     pack.contents.groups.append(Group(pool.number, first, end, live, memory, place))

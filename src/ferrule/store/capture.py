@@ -3,12 +3,13 @@
 import os
 import stat
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import NamedTuple
 
 from ferrule.core.errors import FerruleError
 from ferrule.store.adding import Batch
+from ferrule.store.sheaves import Binder, Run, runs_of
 from ferrule.store.snapshots import (
     FILE,
     FOLDER,
@@ -48,7 +49,16 @@ def add_snapshot(
     files = [entry for entry in entries.values() if entry.kind == FILE]
     total = sum(entry.size for entry in files)
 
-    def add(batch: Batch, entry: Entry) -> None:
+    binder = Binder(root)
+
+    def add(batch: Batch, run: Run) -> None:
+        bound, others = binder.add(batch, run) if len(run) > 1 else ([], run)
+        entries.update((entry.path, entry) for entry in bound)
+        for entry in others:
+            add_file(batch, entry)
+        progress(size_of(run), total)
+
+    def add_file(batch: Batch, entry: Entry) -> None:
         path = os.path.join(root, as_bytes(entry.path))
         with open(path, "rb") as file:
             before = os.fstat(file.fileno())
@@ -57,21 +67,20 @@ def add_snapshot(
         if (before.st_mtime_ns, before.st_size) != (after.st_mtime_ns, after.st_size):
             raise FerruleError(f"{os.fsdecode(path)} changed while it was being read")
         entries[entry.path] = entry._replace(content=id.hex(), size=size, modified=after.st_mtime_ns)
-        progress(entry.size, total)
 
     with store.using():
-        manifest, stored = add_in_batches(store, files, add, lambda: encode_manifest(list(entries.values())))
+        manifest, stored = add_in_batches(store, runs_of(files), add, lambda: encode_manifest(entries.values()))
         snapshot = Snapshot(name, time.time(), manifest.hex(), len(files), sum(e.size for e in entries.values()))
         write_snapshot(store, snapshot, replace=replace)
     return Added(snapshot, stored, skipped)
 
 
 def add_in_batches(
-    store: Store, files: list[Entry], add: Callable[[Batch, Entry], None], make_manifest: Callable[[], bytes]
+    store: Store, runs: Iterable[Run], add: Callable[[Batch, Run], None], make_manifest: Callable[[], bytes]
 ) -> tuple[bytes, int]:
     """Add the files and then their manifest. Return its id, and the bytes of the new packs."""
     stored = 0
-    portions = list(batches(files))
+    portions = list(batches(runs))
     for portion in portions:
         with store.batch() as batch:
             store.workers.for_each(portion, partial(add, batch))
@@ -82,16 +91,20 @@ def add_in_batches(
     return manifest, stored
 
 
-def batches(files: list[Entry]) -> Iterator[list[Entry]]:
+def size_of(run: Run) -> int:
+    return sum(entry.size for entry in run)
+
+
+def batches(runs: Iterable[Run]) -> Iterator[list[Run]]:
     """There is always one at least."""
-    batch: list[Entry] = []
+    batch: list[Run] = []
     size = 0
-    for entry in files:
+    for run in runs:
         if size >= BATCH_SIZE:
             yield batch
             batch, size = [], 0
-        batch.append(entry)
-        size += entry.size
+        batch.append(run)
+        size += size_of(run)
     yield batch
 
 
@@ -105,18 +118,17 @@ def scan(root: bytes, store_folder: os.stat_result) -> tuple[dict[str, Entry], l
     folders = [b""]
     while folders:
         folder = folders.pop()
-        for name in sorted(os.listdir(os.path.join(root, folder))):
-            relative = os.path.join(folder, name)
-            status = os.lstat(os.path.join(root, relative))
-            entry = Entry(as_text(relative), FOLDER, stat.S_IMODE(status.st_mode), status.st_mtime_ns, 0, "")
+        above = os.path.join(root, folder)
+        for name in sorted(os.listdir(above)):
+            path, status = as_text(folder + name), os.lstat(above + name)
+            mode, modified = stat.S_IMODE(status.st_mode), status.st_mtime_ns
             if stat.S_ISREG(status.st_mode):
-                entries[entry.path] = entry._replace(kind=FILE, size=status.st_size)
+                entries[path] = Entry(path, FILE, mode, modified, status.st_size, "")
             elif stat.S_ISLNK(status.st_mode):
-                target = as_text(os.readlink(os.path.join(root, relative)))
-                entries[entry.path] = entry._replace(kind=LINK, content=target)
+                entries[path] = Entry(path, LINK, mode, modified, 0, as_text(os.readlink(above + name)))
             elif not stat.S_ISDIR(status.st_mode):
-                skipped.append(entry.path)
+                skipped.append(path)
             elif not os.path.samestat(status, store_folder):
-                entries[entry.path] = entry
-                folders.append(relative)
+                entries[path] = Entry(path, FOLDER, mode, modified, 0, "")
+                folders.append(folder + name + b"/")
     return entries, skipped

@@ -17,9 +17,9 @@ from ferrule.store.files import DamageError
 from ferrule.store.index import REPLACED, SOUND, UNREADABLE
 from ferrule.store.packs import NO_POOL, Group, Key, PackWriter, StoredObject
 from ferrule.store.snapshots import (
-    FILE,
     Progress,
     Snapshot,
+    by_holder,
     no_progress,
     read_manifest,
     read_snapshots,
@@ -105,8 +105,7 @@ def needs_of(store: Store, root: Root, known: Needs) -> Needs:
         if isinstance(root, Key):
             wanted = [root.id]
         else:
-            wanted = [bytes.fromhex(entry.content) for entry in read_manifest(store, root) if entry.kind == FILE]
-            wanted.append(bytes.fromhex(root.manifest))
+            wanted = [*by_holder(read_manifest(store, root)), bytes.fromhex(root.manifest)]
         while wanted:
             if (id := wanted.pop()) not in known and id not in needs:
                 needs[id] = store.reader.record(id)

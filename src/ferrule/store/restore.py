@@ -6,9 +6,11 @@ once its hash has been checked, so neither a symbolic nor a hard link that was t
 
 import os
 import stat
-from collections.abc import Iterator, Sequence
+import threading
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
+from itertools import groupby
 
 from ferrule.core.errors import FerruleError, file_error
 from ferrule.core.host import reserve_space, write_at
@@ -21,6 +23,7 @@ from ferrule.store.snapshots import (
     Entry,
     Progress,
     as_bytes,
+    by_holder,
     no_progress,
     read_manifest,
     read_snapshot,
@@ -28,6 +31,7 @@ from ferrule.store.snapshots import (
 from ferrule.store.store import Store
 
 OPEN_FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
+SMALLEST_RESERVED = 64 << 10
 
 
 def restore_snapshot(
@@ -37,14 +41,15 @@ def restore_snapshot(
     with store.using():
         entries = chosen(read_manifest(store, read_snapshot(store, name)), paths, name)
         files = [entry for entry in entries if entry.kind == FILE]
-        files.sort(key=partial(pool_of, store))
+        held = by_holder(files)
         os.makedirs(folder, exist_ok=True)
         target = Target(store, folder, progress, sum(entry.size for entry in files))
         try:
             folders = [entry for entry in entries if entry.kind == FOLDER]
             for entry in folders:
                 target.make_folder(entry)
-            store.workers.for_each(files, target.write_file)
+            ids = sorted(held, key=partial(pool_of, store))
+            store.workers.for_each(ids, lambda id: target.write_files(id, held[id]))
             for entry in entries:
                 if entry.kind == LINK:
                     target.make_link(entry)
@@ -57,8 +62,8 @@ def restore_snapshot(
     return files
 
 
-def pool_of(store: Store, entry: Entry) -> int:
-    record = store.index.find(bytes.fromhex(entry.content))
+def pool_of(store: Store, id: bytes) -> int:
+    record = store.index.find(id)
     return record.pool if record else 0
 
 
@@ -89,6 +94,7 @@ class Target:
         self.total = total
         self.root = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
         self.damage: list[str] = []
+        self.small_files = threading.Lock()  # two threads that make such short calls only pass the GIL back and forth
 
     @contextmanager
     def parent_of(self, entry: Entry) -> Iterator[tuple[int, bytes]]:
@@ -104,20 +110,6 @@ class Target:
             raise file_error("write", os.path.join(self.folder, entry.path), error) from error
         finally:
             os.close(parent)
-
-    @contextmanager
-    def replacing(self, entry: Entry) -> Iterator[tuple[int, str]]:
-        """Yield a folder and a new name in it, which becomes the entry's own when the block ends."""
-        with self.parent_of(entry) as (parent, name):
-            temporary = temporary_name()
-            try:
-                yield parent, temporary
-                os.utime(temporary, ns=(entry.modified, entry.modified), dir_fd=parent, follow_symlinks=False)
-                os.replace(temporary, name, src_dir_fd=parent, dst_dir_fd=parent)
-            except BaseException:
-                with suppress(OSError):
-                    os.unlink(temporary, dir_fd=parent)
-                raise
 
     def make_folder(self, entry: Entry) -> None:
         with self.parent_of(entry) as (parent, name):
@@ -150,22 +142,61 @@ class Target:
             os.close(folder)
 
     def make_link(self, entry: Entry) -> None:
-        with self.replacing(entry) as (parent, temporary):
+        with self.parent_of(entry) as (parent, name):
+            temporary = temporary_name()
             os.symlink(as_bytes(entry.content), temporary, dir_fd=parent)
+            try:
+                os.utime(temporary, ns=(entry.modified, entry.modified), dir_fd=parent, follow_symlinks=False)
+                os.replace(temporary, name, src_dir_fd=parent, dst_dir_fd=parent)
+            except BaseException:
+                os.unlink(temporary, dir_fd=parent)
+                raise
 
-    def write_file(self, entry: Entry) -> None:
+    def write_files(self, id: bytes, files: list[Entry]) -> None:
+        """Write the files that one object holds."""
         try:
-            with self.replacing(entry) as (parent, temporary), self.store.reader.tools() as tools:
-                file = os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=parent)
-                try:
-                    reserve_space(file, 0, entry.size)
-                    at = 0
-                    for portion in self.store.reader.read(bytes.fromhex(entry.content), tools):
-                        write_at(file, at, memoryview(portion))
-                        at += len(portion)
-                    os.fchmod(file, entry.mode)
-                finally:
-                    os.close(file)
+            if any(entry.sheaf for entry in files):
+                self.write_sheaf(memoryview(self.store.reader.read_whole(id)), files)
+            else:
+                for entry in files:
+                    with self.parent_of(entry) as (parent, name), self.store.reader.tools() as tools:
+                        write_file(parent, name, entry, self.store.reader.read(id, tools), temporary_name())
         except DamageError as error:
-            self.damage.append(f"cannot restore {entry.path}: {error}")
-        self.progress(entry.size, self.total)
+            self.damage += [f"cannot restore {entry.path}: {error}" for entry in files]
+        self.progress(sum(entry.size for entry in files), self.total)
+
+    def write_sheaf(self, sheaf: memoryview, files: list[Entry]) -> None:
+        temporary = temporary_name()
+        with self.small_files:
+            for _, siblings in groupby(files, lambda entry: entry.path.rpartition("/")[0]):
+                self.write_siblings(sheaf, list(siblings), temporary)
+
+    def write_siblings(self, sheaf: memoryview, files: list[Entry], temporary: str) -> None:
+        with self.parent_of(files[0]) as (parent, _):
+            for entry in files:
+                name, data = as_bytes(entry.path.rpartition("/")[2]), sheaf[entry.offset : entry.offset + entry.size]
+                try:
+                    write_file(parent, name, entry, [data], temporary)
+                except OSError as error:
+                    raise file_error("write", os.path.join(self.folder, entry.path), error) from error
+
+
+def write_file(parent: int, name: bytes, entry: Entry, portions: Iterable[bytes | memoryview], temporary: str) -> None:
+    file = os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=parent)
+    try:
+        try:
+            if entry.size >= SMALLEST_RESERVED:
+                reserve_space(file, 0, entry.size)
+            at = 0
+            for portion in portions:
+                write_at(file, at, memoryview(portion))
+                at += len(portion)
+            os.fchmod(file, entry.mode)
+            os.utime(file, ns=(entry.modified, entry.modified))
+        finally:
+            os.close(file)
+        os.replace(temporary, name, src_dir_fd=parent, dst_dir_fd=parent)
+    except BaseException:
+        with suppress(OSError):
+            os.unlink(temporary, dir_fd=parent)
+        raise

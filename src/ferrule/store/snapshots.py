@@ -1,7 +1,8 @@
 """Snapshots. Each is a small file that names a manifest: an object with a line of JSON for each thing in the folder."""
 
 import json
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 from urllib.parse import quote, unquote
 
@@ -13,6 +14,8 @@ FILE = "file"
 FOLDER = "folder"
 LINK = "link"
 ROOT = "."
+SHEAF_FIELDS = 2
+LINES_AT_ONCE = 500
 SUFFIX = ".snapshot"
 LONGEST_FILE_NAME = 255
 
@@ -30,6 +33,8 @@ class Entry(NamedTuple):
     modified: int  # nanoseconds
     size: int
     content: str  # a file's id in hexadecimal, or a link's target
+    sheaf: str = ""  # the id of the object that has a small file's bytes at `offset`, if it is not an object itself
+    offset: int = 0
 
 
 class Snapshot(NamedTuple):
@@ -110,13 +115,27 @@ def remove_snapshots(store: Store, names: list[str]) -> None:
             store.snapshot_files.delete(set(map(file_name_of, names)))
 
 
-def encode_manifest(entries: list[Entry]) -> bytes:
-    return "".join(json.dumps(entry, separators=(",", ":")) + "\n" for entry in entries).encode()
+def encode_manifest(entries: Iterable[Entry]) -> bytes:
+    encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+    return "".join([encode(entry if entry.sheaf else entry[:-SHEAF_FIELDS]) + "\n" for entry in entries]).encode()
 
 
 def read_manifest(store: Store, snapshot: Snapshot) -> list[Entry]:
     store.refresh()  # the snapshot may be newer than what this process has seen of the packs
-    return [Entry(*json.loads(line)) for line in store.reader.read_whole(bytes.fromhex(snapshot.manifest)).splitlines()]
+    lines = store.reader.read_whole(bytes.fromhex(snapshot.manifest)).splitlines()
+    entries = []
+    for at in range(0, len(lines), LINES_AT_ONCE):
+        entries += [Entry(*row) for row in json.loads(b"[%s]" % b",".join(lines[at : at + LINES_AT_ONCE]))]
+    return entries
+
+
+def by_holder(entries: list[Entry]) -> dict[bytes, list[Entry]]:
+    """Return the files, by the object that each needs."""
+    files = defaultdict(list)
+    for entry in entries:
+        if entry.kind == FILE:
+            files[entry.sheaf or entry.content].append(entry)
+    return {bytes.fromhex(id): held for id, held in files.items()}
 
 
 def differences(store: Store, old_name: str, new_name: str) -> dict[str, list[str]]:
@@ -132,6 +151,6 @@ def differences(store: Store, old_name: str, new_name: str) -> dict[str, list[st
             found["added" if path in new else "removed"].append(path)
         elif (old[path].kind, old[path].content) != (new[path].kind, new[path].content):
             found["changed"].append(path)
-        elif old[path] != new[path]:
+        elif (old[path].mode, old[path].modified) != (new[path].mode, new[path].modified):
             found["mode" if old[path].mode != new[path].mode else "time"].append(path)
     return found

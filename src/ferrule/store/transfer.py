@@ -5,16 +5,17 @@ rebuilt and added to it, and it then keeps only the blocks and differences that 
 """
 
 import tempfile
+from functools import partial
 from typing import NamedTuple
 
 from ferrule.store.adding import SLICE_SIZE, Batch
-from ferrule.store.capture import add_in_batches
+from ferrule.store.capture import add_in_batches, size_of
 from ferrule.store.restore import pool_of
+from ferrule.store.sheaves import Run, sheaf_name
 from ferrule.store.snapshots import (
-    FILE,
-    Entry,
     Progress,
     as_bytes,
+    by_holder,
     file_name_of,
     no_progress,
     read_manifest,
@@ -40,26 +41,32 @@ def copy_snapshot(
             if read_snapshot(target, name).manifest == snapshot.manifest:
                 return Copied(name, 0, 0)
             refuse_existing(target, name)
-        files = {entry.content: entry for entry in read_manifest(source, snapshot) if entry.kind == FILE}
-        missing = [entry for id, entry in files.items() if target.index.find(bytes.fromhex(id)) is None]
-        missing.sort(key=lambda entry: pool_of(source, entry))
-        total = sum(entry.size for entry in missing)
+        held = by_holder(read_manifest(source, snapshot))
+        ids = sorted((id for id in held if target.index.find(id) is None), key=partial(pool_of, source))
+        missing = [held[id] if held[id][0].sheaf else held[id][:1] for id in ids]
+        total = sum(map(size_of, missing))
 
-        def add(batch: Batch, entry: Entry) -> None:
-            copy_file(source, entry, batch, target.folder)
-            progress(entry.size, total)
+        def add(batch: Batch, run: Run) -> None:
+            copy_object(source, run, batch, target.folder)
+            progress(size_of(run), total)
 
         manifest = source.reader.read_whole(bytes.fromhex(snapshot.manifest))
         _, stored = add_in_batches(target, missing, add, lambda: manifest)
         write_snapshot(target, snapshot, replace=replace)
-    return Copied(name, len(missing), stored)
+    return Copied(name, sum(map(len, missing)), stored)
 
 
-def copy_file(source: Store, entry: Entry, batch: Batch, scratch_folder: str) -> None:
-    id, name = bytes.fromhex(entry.content), as_bytes(entry.path)
-    if entry.size <= SLICE_SIZE:
+def copy_object(source: Store, run: Run, batch: Batch, scratch_folder: str) -> None:
+    id, name = bytes.fromhex(run[0].sheaf or run[0].content), as_bytes(run[0].path)
+    if run[0].sheaf:
+        batch.add_whole(source.reader.read_whole(id), sheaf_name(run[0]), may_split=False)
+    elif run[0].size <= SLICE_SIZE:
         batch.add(source.reader.read_whole(id), name)
-        return
+    else:
+        copy_large_file(source, id, name, batch, scratch_folder)
+
+
+def copy_large_file(source: Store, id: bytes, name: bytes, batch: Batch, scratch_folder: str) -> None:
     with tempfile.TemporaryFile(dir=scratch_folder) as file:
         with source.reader.tools() as tools:
             file.writelines(source.reader.read(id, tools))

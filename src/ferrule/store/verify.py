@@ -6,7 +6,7 @@ from typing import NamedTuple
 from ferrule.store.files import DamageError
 from ferrule.store.index import REPLACED
 from ferrule.store.packs import StoredObject
-from ferrule.store.snapshots import FILE, Progress, no_progress, read_manifest, read_snapshots
+from ferrule.store.snapshots import Progress, by_holder, no_progress, read_manifest, read_snapshots
 from ferrule.store.store import Store
 
 
@@ -33,8 +33,8 @@ def verify(store: Store, progress: Progress = no_progress) -> Verdict:
         for snapshot in snapshots:
             lost = ["."]
             with suppress(DamageError):
-                files = (entry for entry in read_manifest(store, snapshot) if entry.kind == FILE)
-                lost = [entry.path for entry in files if bytes.fromhex(entry.content) not in sound]
+                held = by_holder(read_manifest(store, snapshot))
+                lost = sorted(entry.path for id in held.keys() - sound for entry in held[id])
             if lost:
                 affected[snapshot.name] = lost
         lost_keys = [key.key for key in keys if key.id not in sound]
