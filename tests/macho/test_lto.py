@@ -3,10 +3,12 @@
 import os
 import re
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
+from ferrule.api import macho
 from tests.macho.test_running import EXPECTED, LIBRARY, MAIN, OTHER
 from tests.support.commands import run, write
 from tests.support.macho import SYSTEM, TARGETS, archive, build, link, stub
@@ -266,3 +268,10 @@ def test_the_ir_linkers_output_needs_no_symbol_table():
     run("ferrule-ir-link", c("main", CALLER, FULL), c("f", "int f(void) { return 8; }", FULL), "-o", "all.bc")
     link("all.bc")
     assert execute("out") == [8]
+
+
+def test_a_program_with_threads_can_link_bitcode():
+    inputs = c("main", "int main(void) { return 4; }", THIN), write("libSystem.tbd", SYSTEM)
+    with ThreadPoolExecutor() as pool:
+        pool.submit(macho.link, inputs, output="out", architectures=["arm64"], platform=("macos", "13", "13")).result()
+    assert execute("out") == [4]

@@ -25,8 +25,9 @@ Links Mach-O objects for macOS, iOS, tvOS and watchOS. It takes the flags of App
   -dead_strip, --icf=all   strip and fold              -order_file F               what to put first
   -map FILE                write a map file            -why_live NAME              say what keeps a symbol
   --threads=N              does not change the output  -print_statistics           time each pass
+  -incremental             save work for the next link -cache_path_lto FOLDER      ThinLTO's cache
 
-The manual lists them all, in docs/macho-linker.md."""
+The manual lists them all, in docs/macho-linker.md and docs/lto.md."""
 
 
 def run(arguments: list[str], reporter: Reporter) -> LinkResult | None:

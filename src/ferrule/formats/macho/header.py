@@ -10,8 +10,13 @@ from ferrule.formats.macho.constants import CPU_SUBTYPE_MASK, LC_BUILD_VERSION, 
 from ferrule.formats.macho.object import COMMAND_BODY, CPUTYPE, HEADER_SIZE_32, HEADER_SIZE_64
 from ferrule.formats.macho.platforms import VERSION_MIN_COMMANDS
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+
 MAGICS = {MH_MAGIC.to_bytes(4, "little"): HEADER_SIZE_32, MH_MAGIC_64.to_bytes(4, "little"): HEADER_SIZE_64}
 BITCODE_MAGICS = (b"BC\xc0\xde", b"\xde\xc0\x17\x0b")
+FIELDS = [struct.Struct(f"<{count}I").unpack_from for count in range(11)]
 PLATFORMS_BY_COMMAND = {command: platform for platform, command in VERSION_MIN_COMMANDS.items()}
 
 
@@ -25,23 +30,36 @@ def is_bitcode(data: memoryview) -> bool:
 
 def fields(data: memoryview, at: int, count: int) -> tuple[int, ...]:
     """Read 32-bit fields."""
-    if at + 4 * count > len(data):
-        raise FormatError("a header or load command is cut short")
-    return struct.unpack_from(f"<{count}I", data, at)
+    try:
+        return FIELDS[count](data, at)
+    except struct.error:
+        raise FormatError("a header or load command is cut short") from None
 
 
 class Header:
     def __init__(self, data: memoryview) -> None:
-        self.cpu, subtype, self.file_type, count, _, self.flags = fields(data, CPUTYPE, 6)
+        self.data = data
+        self.cpu, subtype, self.file_type, self.command_count, _, self.flags = fields(data, CPUTYPE, 6)
         self.subtype = subtype & ~CPU_SUBTYPE_MASK
-        self.commands: list[tuple[int, memoryview]] = []
+
+    @property
+    def commands(self) -> Iterator[tuple[int, memoryview]]:
+        data = self.data
         at = MAGICS[bytes(data[:4])]
-        for _ in range(count):
+        for _ in range(self.command_count):
             kind, size = fields(data, at, 2)
             if size < COMMAND_BODY or at + size > len(data):
                 raise FormatError("a load command has an impossible size", offset=at)
-            self.commands.append((kind, data[at : at + size]))
+            yield kind, data[at : at + size]
             at += size
+
+    def runs_on(self, platform: int, version: int) -> bool:
+        """A quick answer for most files. For the others, see `platforms`."""
+        for kind, command in self.commands:
+            if kind == LC_BUILD_VERSION:
+                own, oldest = fields(command, COMMAND_BODY, 2)
+                return own == platform and oldest <= version
+        return False
 
     def platforms(self) -> dict[int, int]:
         """Return the oldest version of each platform that the file was built for."""

@@ -1,6 +1,6 @@
-"""The process that calls libLTO, which exits or aborts on bad input. It runs as a script, and needs no package.
+"""The process that calls libLTO, which exits or aborts on bad input. It needs nothing else of ferrule.
 
-Its arguments are the library and the oldest version that will do. It loads that while its parent is still busy.
+It is told the library and the oldest version that will do, and loads that while its parent is still busy.
 Standard input then brings a job and its modules, each marshalled. Module 0 is for full LTO and may be empty, and the
 others are for ThinLTO. In the job's folder, module N becomes `N.o`, by way of `N.STAGE.bc` if those are wanted.
 """
@@ -10,14 +10,16 @@ from __future__ import annotations
 import ctypes
 import marshal
 import os
-import sys
 from ctypes import POINTER, byref, c_bool, c_char_p, c_int, c_size_t, c_void_p
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any
+    from typing import Any, NoReturn
 
-UNUSABLE_LIBRARY = 3  # an exit status
+# Exit statuses
+FAILED = 1
+UNUSABLE_LIBRARY = 3
+
 LTO_CODEGEN_PIC_MODEL_STATIC = 0
 LTO_CODEGEN_PIC_MODEL_DYNAMIC = 1
 NEVER_PRUNE = -1
@@ -34,9 +36,9 @@ THIN_STAGES = {
 
 def hear(severity: int, message: bytes, _: int) -> None:
     """Without this, full LTO drops warnings, and goes on after an error in inline assembly."""
-    print(f"{SEVERITIES[severity]}: {message.decode(errors='replace')}", file=sys.stderr, flush=True)
+    say(f"{SEVERITIES[severity]}: {message.decode(errors='replace')}")
     if severity == 0:
-        os._exit(1)
+        os._exit(FAILED)
 
 
 HANDLER = ctypes.CFUNCTYPE(None, c_int, c_char_p, c_void_p)(hear)
@@ -66,7 +68,7 @@ class Generator:
             self.fail()
 
     def fail(self) -> None:
-        sys.exit(self.call("lto_get_error_message", returns=c_char_p).decode(errors="replace"))
+        raise RuntimeError(self.call("lto_get_error_message", returns=c_char_p).decode(errors="replace"))
 
     def set_flags(self, function: str, flags: list[bytes]) -> None:
         self.call(function, (c_char_p * len(flags))(*flags), len(flags))
@@ -75,8 +77,9 @@ class Generator:
         return os.fsencode(os.path.join(self.job["folder"], name))
 
     def run(self) -> None:
-        self.job = marshal.load(sys.stdin.buffer)
-        self.modules = [marshal.load(sys.stdin.buffer) for _ in self.job["names"]]
+        with open(0, "rb", closefd=False) as requests:
+            self.job = marshal.load(requests)
+            self.modules = [marshal.load(requests) for _ in self.job["names"]]
         self.set_flags("lto_set_debug_options", self.job["flags"])
         if self.job.get("only_rewrites"):
             self.rewrite()
@@ -203,19 +206,19 @@ def write(path: bytes, data: bytes) -> None:
         file.write(data)
 
 
-def main() -> None:
+def say(message: object) -> None:
+    os.write(2, f"{message}\n".encode(errors="replace"))
+
+
+def serve(library: str, version: int) -> NoReturn:
+    """Whatever happens, this never returns to the code of a parent that it was forked from."""
+    status = UNUSABLE_LIBRARY
     try:
-        generator = Generator(sys.argv[1], int(sys.argv[2]))
-    except (OSError, AttributeError) as error:
-        print(error, file=sys.stderr)
-        sys.exit(UNUSABLE_LIBRARY)
-    try:
+        generator = Generator(library, version)
+        status = FAILED
         generator.run()
-    except (OSError, EOFError) as error:
-        sys.exit(str(error))
-    if not generator.job["has_reports"]:  # LLVM prints its statistics as it ends, which is otherwise lost time
-        os._exit(0)
-
-
-if __name__ == "__main__":
-    main()
+        status = 0
+    except Exception as error:
+        say(error)
+    finally:
+        os._exit(status)

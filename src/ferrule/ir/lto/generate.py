@@ -108,7 +108,6 @@ class Backend:
             "hidden": list(hidden),
             "flags": list(map(os.fsencode, flags + settings.llvm_flags)),
             "code_flags": list(map(os.fsencode, self.code_flags)),
-            "has_reports": any("stats" in flag or "time-passes" in flag for flag in settings.llvm_flags),
             "cpu": os.fsencode(settings.cpu),
             "pic": settings.position_independent,
             "cache": os.fsencode(self.cache or ""),

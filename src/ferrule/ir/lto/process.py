@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import _thread
 import marshal
 import os
 import sys
@@ -10,9 +11,31 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable
 
-SCRIPT = os.path.join(os.path.dirname(__file__), "child.py")
-UNUSABLE_LIBRARY = 3  # as in the script, which is too slow to import
+SCRIPT = "import sys; sys.path.append(sys.argv[1]); import child; child.serve(sys.argv[2], int(sys.argv[3]))"
+UNUSABLE_LIBRARY = 3  # as in `child`, which is too slow to import
 SIGKILL = 9
+
+
+def fork(library: str, version: int, streams: tuple[int, ...], unwanted: tuple[int, ...]) -> int:
+    """This saves starting Python, but is safe only with no other thread."""
+    if process := os.fork():
+        return process
+    try:
+        for descriptor in unwanted:
+            os.close(descriptor)
+        for number, descriptor in enumerate(streams):
+            os.dup2(descriptor, number)
+        from ferrule.ir.lto.child import serve
+
+        serve(library, version)
+    finally:
+        os._exit(1)
+
+
+def spawn(library: str, version: int, streams: tuple[int, ...], unwanted: tuple[int, ...]) -> int:
+    command = [sys.executable, "-I", "-S", "-c", SCRIPT, os.path.dirname(__file__), library, str(version)]
+    actions = [(os.POSIX_SPAWN_DUP2, descriptor, number) for number, descriptor in enumerate(streams)]
+    return os.posix_spawn(sys.executable, command, os.environ, file_actions=actions)
 
 
 class Child:
@@ -22,12 +45,9 @@ class Child:
         its_input, own_output = os.pipe()
         own_input, its_output = os.pipe()
         self.requests, self.replies = open(own_output, "wb"), open(own_input, "rb")  # noqa: SIM115
-        streams = [
-            (os.POSIX_SPAWN_DUP2, each, number) for number, each in enumerate((its_input, its_output, its_output))
-        ]
-        command = [sys.executable, "-I", "-S", SCRIPT, library, str(version)]
         try:
-            self.process = os.posix_spawn(sys.executable, command, os.environ, file_actions=streams)
+            start = spawn if _thread._count() else fork
+            self.process = start(library, version, (its_input, its_output, its_output), (own_input, own_output))
         finally:
             os.close(its_input)
             os.close(its_output)

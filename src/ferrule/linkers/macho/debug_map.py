@@ -15,9 +15,9 @@ from ferrule.linkers.macho.symbol_table import SymbolTable
 def object_path(link: Link, file: InputObject, folder: str) -> bytes:
     prefix = link.options.oso_prefix
     source = Source(file.source.data, file.debug_path) if file.debug_path else file.source
-    path = os.path.join(folder, source.path)
+    path = source.path if source.path.startswith("/") else folder + source.path
     if prefix == ".":
-        prefix = os.path.join(folder, "")
+        prefix = folder
     elif prefix:
         prefix = os.path.expanduser(prefix)
     return os.fsencode(path.removeprefix(prefix) + (f"({source.member})" if source.member else ""))
@@ -32,7 +32,7 @@ def modification_time(link: Link, file: InputObject) -> int:
 
 def find_origins(link: Link) -> tuple[Column32, list[tuple[bytes, bytes, int]]]:
     """Return each symbol's object, and each object's source, path and time. One with no DWARF has no source."""
-    files, folder, origins = link.tables.files, os.getcwd(), link.symbols.file.copy()
+    files, folder, origins = link.tables.files, os.path.join(os.getcwd(), ""), link.symbols.file.copy()
     objects = [(b"", b"", 0)] * len(link.objects)
     for number, file in enumerate(link.objects):
         if name := files.source_name[number]:

@@ -136,7 +136,7 @@ class Pointers:
 @cython.final
 @cython.cclass
 class FrameReader:
-    """A stage of a pipeline over objects."""
+    """A stage of a pipeline over batches of objects."""
 
     tables: Tables
     atoms: Atoms
@@ -147,6 +147,8 @@ class FrameReader:
     cursor: Relocations
     record: FrameRecord
     sorter: KeySorter
+    files: Column32
+    chosen: Column32  # rows of `frames`, one for each address, in order
     rows: Column32  # by compact unwind entry
     first_atom: int64_t
     end_atom: int64_t
@@ -158,30 +160,40 @@ class FrameReader:
         self.frames, self.pointers = Frames(tables.arena), Pointers(tables.arena)
         self.cursor, self.record = Relocations(tables), FrameRecord(tables.word_size)
         self.sorter, self.rows = KeySorter(tables.arena), Column32(tables.arena)
+        self.files, self.chosen = Column32(tables.arena), Column32(tables.arena)
         self.dwarf_mode = dwarf_mode
 
-    def prepare(self, file: int64_t) -> None:
+    def prepare(self, files: list[int]) -> None:
+        clear(self.files)
+        self.files.extend(files)
         with cython.nogil:
-            self.first_atom, self.end_atom = (
-                self.tables.files.first_atom.get(file),
-                self.tables.files.end_atom.get(file),
-            )
             self.frames.resize(1)
             self.pointers.resize(1)
-            self.read_sections(file, ROLE_COMPACT_UNWIND)
-            self.read_sections(file, ROLE_EH_FRAME)
-            self.read_labels(file)
-            self.sort()
+            clear(self.chosen)
+            for position in range(self.files.size):
+                self.read_file(self.files.get(position))
 
-    def commit(self, file: int64_t) -> None:
+    @cython.cfunc
+    @cython.nogil
+    def read_file(self, file: int64_t) -> None:
+        self.first_atom, self.end_atom = self.tables.files.first_atom.get(file), self.tables.files.end_atom.get(file)
+        first_row = self.frames.atom.size
+        self.read_sections(file, ROLE_COMPACT_UNWIND)
+        self.read_sections(file, ROLE_EH_FRAME)
+        self.read_labels(file)
+        self.sort(first_row)
+        for position in range(self.sorter.pairs.size):
+            if position == 0 or self.sorter.key_at(position) != self.sorter.key_at(position - 1):
+                self.chosen.append(first_row + self.sorter.index_at(position))
+
+    def commit(self, files: list[int]) -> None:
         with cython.nogil:
-            for position in range(self.sorter.pairs.size):
-                if position == 0 or self.sorter.key_at(position) != self.sorter.key_at(position - 1):
-                    self.keep(self.sorter.index_at(position))
+            for position in range(self.chosen.size):
+                self.keep(self.chosen.get(position))
             for row in range(1, self.pointers.atom.size):
                 self.keep_pointer(row)
 
-    def finish(self, file: int64_t) -> None:
+    def finish(self, files: list[int]) -> None:
         pass
 
     @cython.cfunc
@@ -340,13 +352,13 @@ class FrameReader:
 
     @cython.cfunc
     @cython.nogil
-    def sort(self) -> None:
+    def sort(self, first_row: int64_t) -> None:
         """The key is an address in the object, plus the atom's number to set apart atoms that touch."""
         self.sorter.start()
-        for row in range(1, self.frames.atom.size):
+        for row in range(first_row, self.frames.atom.size):
             atom = self.frames.atom.get(row)
             self.sorter.add(
-                self.cursor.object_address(atom) + self.frames.offset.get(row) + atom - self.first_atom, row
+                self.cursor.object_address(atom) + self.frames.offset.get(row) + atom - self.first_atom, row - first_row
             )
         self.sorter.sort()
 

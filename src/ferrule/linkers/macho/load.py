@@ -36,6 +36,7 @@ if TYPE_CHECKING:
 
 OBJC_CLASS_PREFIX = b"_OBJC_CLASS_$_"
 SAMPLED_INPUTS = 8
+SMALLEST_THREADED_OBJECT = 192 << 10  # on average; threads spend longer handing smaller ones over than they save
 MEMBER_DATE = slice(16, 28)
 
 
@@ -138,7 +139,8 @@ class Loader:
         link.diagnostics.checkpoint()
         sample = [path for _, path in items[:: len(items) // SAMPLED_INPUTS + 1] if os.path.isfile(path)]
         size = sum(map(os.path.getsize, sample)) * len(items) // max(len(sample), 1)
-        link.workers.pipeline(items, lambda: Reading(self), worthwhile=size >= SMALLEST_THREADED)
+        is_worthwhile = size >= max(SMALLEST_THREADED, SMALLEST_THREADED_OBJECT * len(items))
+        link.workers.pipeline(items, lambda: Reading(self), worthwhile=is_worthwhile)
         self.load_auto_links()
 
     def require(self, name: bytes, why: str = "") -> int:
@@ -196,7 +198,8 @@ class Loader:
         if not is_for_target(link, file.source, header):
             return
         with file.source:
-            check_platform(link, file, header.platforms())
+            if not header.runs_on(link.options.platform, link.options.oldest_version):
+                check_platform(link, file, header.platforms())
             if scanner.reader.has_linker_options and link.options.auto_links:
                 self.auto_links += [(file, words) for words in header.linker_options()]
         if link.options.traces_files:

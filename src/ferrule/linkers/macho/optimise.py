@@ -9,6 +9,7 @@ from ferrule.linkers.macho.frames import FrameReader, Frames, Pointers
 from ferrule.linkers.macho.layout import output_name
 from ferrule.linkers.macho.load import Loader
 from ferrule.linkers.macho.options import Options, SectionName
+from ferrule.linkers.macho.placement import batches_of_objects
 from ferrule.linkers.macho.references import Indirections, ReferenceScanner
 from ferrule.linkers.macho.resolve import follow_leaders, mark_bound_symbols
 from ferrule.linkers.macho.state import Link
@@ -27,7 +28,7 @@ def read_unwinding(link: Link) -> Unwinding:
     link.tables.extend_late_columns()
     unwinding = Unwinding(link)
     link.workers.pipeline(
-        link.order.to_list(),
+        batches_of_objects(link.tables, link.order),
         lambda: FrameReader(link.tables, unwinding.frames, unwinding.pointers, link.architecture.dwarf_mode),
         worthwhile=link.is_large,
     )
@@ -103,7 +104,8 @@ def scan_references(link: Link, unwinding: Unwinding) -> Indirections:
     indirections = Indirections(link.tables, len(architecture.stub.code), is_lazy, bool(options.pie))
     if options.file_type == MH_EXECUTE and link.symbols.flags[entry := link.symbols.find(options.entry)] & BOUND:
         indirections.add_stub(entry)
-    link.workers.pipeline(link.order.to_list(), lambda: ReferenceScanner(indirections), worthwhile=link.is_large)
+    batches = batches_of_objects(link.tables, link.order)
+    link.workers.pipeline(batches, lambda: ReferenceScanner(indirections), worthwhile=link.is_large)
     for symbol in link.slotted:
         if link.atoms.flags[link.symbols.atom[symbol]] & LIVE:
             indirections.add_slot(symbol)

@@ -11,6 +11,8 @@ from ferrule.core.span import NOT_FOUND, borrow, find, to_bytes
 from ferrule.linkers.macho.references import Indirections
 from ferrule.linkers.macho.tables import DEFINED, IMPORTED, LIVE, ROLE_STRINGS, ROLE_WORDS, UNLISTED, Tables
 
+ATOMS_PER_BATCH = 8192
+
 
 def gather_atoms(tables: Tables, files: Column32, lists: list[Column32 | None]) -> None:
     """Add each live atom, in input order, to the list that its group has."""
@@ -146,3 +148,17 @@ def symbol_covering(tables: Tables, atom: int64_t, offset: int64_t) -> int:
             if not best or not tables.symbols.has(symbol, UNLISTED):
                 best = symbol
     return best
+
+
+def batches_of_objects(tables: Tables, files: Column32) -> list[list[int]]:
+    """Group objects, in order, into tasks that are long enough to repay handing the GIL to another thread."""
+    batches: list[list[int]] = []
+    atom_count: int64_t = ATOMS_PER_BATCH
+    for position in range(files.size):
+        file = files.get(position)
+        if atom_count >= ATOMS_PER_BATCH:
+            batches.append([])
+            atom_count = 0
+        batches[-1].append(file)
+        atom_count += tables.files.end_atom.get(file) - tables.files.first_atom.get(file)
+    return batches

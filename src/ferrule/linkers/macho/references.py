@@ -234,31 +234,40 @@ class Indirections:
 @cython.final
 @cython.cclass
 class ReferenceScanner:
-    """A stage of a pipeline over objects."""
+    """A stage of a pipeline over batches of objects."""
 
     tables: Tables
     symbols: Symbols
     indirections: Indirections
     cursor: Relocations
+    files: Column32
     needs: Column8
     places: Fixups  # by row of `needs`
 
     def __init__(self, indirections: Indirections) -> None:
         self.tables, self.symbols, self.indirections = indirections.tables, indirections.symbols, indirections
-        self.cursor = Relocations(self.tables)
+        self.cursor, self.files = Relocations(self.tables), Column32(self.tables.arena)
         self.needs, self.places = Column8(self.tables.arena), Fixups(self.tables.arena)
 
-    def prepare(self, file: int64_t) -> None:
+    def prepare(self, files: list[int]) -> None:
+        clear(self.files)
+        self.files.extend(files)
         with cython.nogil:
             clear(self.needs)
             self.places.start()
-            for atom in range(self.tables.files.first_atom.get(file), self.tables.files.end_atom.get(file)):
-                if self.tables.atoms.has(atom, LIVE):
-                    self.cursor.open(atom)
-                    while self.cursor.advance():
-                        self.examine()
+            for position in range(self.files.size):
+                self.scan_file(self.files.get(position))
 
-    def commit(self, file: int64_t) -> None:
+    @cython.cfunc
+    @cython.nogil
+    def scan_file(self, file: int64_t) -> None:
+        for atom in range(self.tables.files.first_atom.get(file), self.tables.files.end_atom.get(file)):
+            if self.tables.atoms.has(atom, LIVE):
+                self.cursor.open(atom)
+                while self.cursor.advance():
+                    self.examine()
+
+    def commit(self, files: list[int]) -> None:
         with cython.nogil:
             for row in range(self.needs.size):
                 need, symbol = self.needs.get(row), self.places.symbol.get(row)
@@ -271,7 +280,7 @@ class ReferenceScanner:
                     atom, offset = self.places.atom.get(row), self.places.offset.get(row)
                     self.indirections.add_fixup(atom, offset, symbol, self.places.addend.get(row))
 
-    def finish(self, file: int64_t) -> None:
+    def finish(self, files: list[int]) -> None:
         pass
 
     @cython.cfunc
