@@ -29,6 +29,8 @@ CASES = [
     link_case("mac-large-strip", "mac-large", 7, "-dead_strip"),
     link_case("mac-large-icf", "mac-large", 3, "-dead_strip", "--icf=all"),
     link_case("mac-archives", "mac-archives", 7),
+    link_case("mac-archives-whole", "mac-archives", 7, "-all_load"),
+    link_case("mac-archives-objc", "mac-archives", 7, "-ObjC"),
     link_case("mac-x86_64", "mac-x86_64", 9),
     link_case("mac-x86_64-archives", "mac-x86_64", 9, "-dead_strip", inputs="archives.rsp"),
     link_case("mac-rust", "mac-rust", 21),

@@ -3,6 +3,7 @@
 import shlex
 import shutil
 from contextlib import chdir
+from importlib import import_module
 from pathlib import Path
 
 from benchmarks.corpus import llvm_corpora, macos
@@ -71,15 +72,16 @@ def thin_lto(job: Job) -> None:
 
 def rust_program(job: Job) -> None:
     """What rustc asks of the linker for a debug build."""
-    from tests.support.rust import MACOS, rust
-
+    rust = import_module("tests.support.rust")  # which has no types
     (libraries := job.work / "MacOSX.sdk/usr/lib").mkdir(parents=True)
     for name in ("System", "c", "m"):
         shutil.copy(macos.system_library(job), libraries / f"lib{name}.tbd")
     (job.work / "main.rs").write_text(RUST_PROGRAM)
     with chdir(job.work):
         flags = "-Clinker=ld64.ferrule", "-Clinker-flavor=ld64.lld", "-Clink-arg=--reproduce=repro.tar"
-        rust("rustc", "-g", "--target", MACOS, *flags, "main.rs", env={"SDKROOT": str(job.work / "MacOSX.sdk")})
+        rust.rust(
+            "rustc", "-g", "--target", rust.MACOS, *flags, "main.rs", env={"SDKROOT": str(job.work / "MacOSX.sdk")}
+        )
         run("tar", "xf", "repro.tar")
     words = shlex.split((job.work / "repro/response.txt").read_text())
     inputs = [add_library(job, job.work / "repro" / word) for word in words if word.endswith((".o", ".rlib"))]

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 MAGICS = {MH_MAGIC.to_bytes(4, "little"): HEADER_SIZE_32, MH_MAGIC_64.to_bytes(4, "little"): HEADER_SIZE_64}
 BITCODE_MAGICS = (b"BC\xc0\xde", b"\xde\xc0\x17\x0b")
-FIELDS = [struct.Struct(f"<{count}I").unpack_from for count in range(11)]
+FIELDS = [struct.Struct(f"<{count}I").unpack_from for count in range(7)]
 PLATFORMS_BY_COMMAND = {command: platform for platform, command in VERSION_MIN_COMMANDS.items()}
 
 

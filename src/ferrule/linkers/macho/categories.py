@@ -15,7 +15,8 @@ from __future__ import annotations
 from ferrule.core.numbers import aligned
 from ferrule.formats.macho.constants import S_ATTR_NO_DEAD_STRIP, S_CSTRING_LITERALS, S_REGULAR
 from ferrule.formats.macho.object_writer import NewSection
-from ferrule.linkers.macho.load import OBJC_CLASS_PREFIX, Loader
+from ferrule.linkers.macho.load import Loader
+from ferrule.linkers.macho.members import OBJC_CLASS_PREFIX
 from ferrule.linkers.macho.objc import add_hidden_object, new_object
 from ferrule.linkers.macho.placement import symbol_covering
 from ferrule.linkers.macho.relocations import Relocations

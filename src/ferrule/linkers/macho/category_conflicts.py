@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ferrule.core.names import printable
 from ferrule.linkers.macho.categories import CATEGORY_NAME, Metadata, Target
-from ferrule.linkers.macho.load import OBJC_CLASS_PREFIX
+from ferrule.linkers.macho.members import OBJC_CLASS_PREFIX
 from ferrule.linkers.macho.state import Link
 
 # The sign of a kind of method, and the word of a category that lists those. The class's own are in turn in the

@@ -19,6 +19,8 @@ from ferrule.formats.macho.header import Header, is_bitcode, is_macho
 from ferrule.formats.macho.object import FILETYPE
 from ferrule.formats.macho.object_writer import ObjectWriter
 from ferrule.linkers.macho.dylibs import Dylibs, check_platform, is_for_target, is_stub, slice_of
+from ferrule.linkers.macho.members import FOR_OBJC, LazyFiles, MemberReading, complete, read_bitcode, read_offers
+from ferrule.linkers.macho.offers import Offers
 from ferrule.linkers.macho.options import Input
 from ferrule.linkers.macho.resolve import FINISHED
 from ferrule.linkers.macho.scan import Scanner
@@ -31,48 +33,15 @@ if TYPE_CHECKING:
     from collections.abc import Iterator
 
     from ferrule.ir.lto.bitcode_file import BitcodeFile
+    from ferrule.linkers.macho.members import Load
 
-    Load = Iterator["Load"]
-
-OBJC_CLASS_PREFIX = b"_OBJC_CLASS_$_"
-SAMPLED_INPUTS = 8
+SAMPLED_INPUTS = 32
+USUAL_OBJECT = 1 << 20
 SMALLEST_THREADED_OBJECT = 192 << 10  # on average; threads spend longer handing smaller ones over than they save
-MEMBER_DATE = slice(16, 28)
 
 
-def complete(load: Load) -> None:
-    stack = [load]
-    while stack:
-        if (needed := next(stack[-1], None)) is None:
-            stack.pop()
-        else:
-            stack.append(needed)
-
-
-class LazyFiles:
-    """An archive, or the objects between --start-lib and --end-lib. A member's key is its offset or position."""
-
-    def __init__(self, number: int, source: Source, archive: Archive | None, *, hides: bool) -> None:
-        self.number = number
-        self.source = source
-        self.archive = archive
-        self.hides = hides
-        self.loose: list[Source] = []
-        self.loaded: set[int] = set()
-
-    def keys(self) -> list[int]:
-        with self.source:
-            return (
-                [member.offset for member in self.archive.members()] if self.archive else list(range(len(self.loose)))
-            )
-
-    def member(self, link: Link, key: int) -> Source:
-        if not self.archive:
-            return self.loose[key]
-        with self.source:
-            member = self.archive.member_at(key)
-        data = link.open(thin_member_path(self.source.path, member)).data if self.archive.is_thin else member.data
-        return Source(data, self.source.path, os.fsdecode(member.name))
+def repays_threads(size: int, count: int) -> bool:
+    return size >= max(SMALLEST_THREADED, SMALLEST_THREADED_OBJECT * count)
 
 
 class Reading:
@@ -91,6 +60,10 @@ class Reading:
             self.source = self.loader.link.files.open(path)
             if is_macho(self.source.data) and wanted.kind != "framework":
                 self.header = self.loader.scan(self.source, self.scanner, hides=False)
+            elif is_archive(self.source.data) and self.loader.will_offer(wanted, path):
+                with self.source:
+                    archive = Archive(self.source.data)
+                self.loader.ready_offers[self.source] = read_offers(self.loader.link, self.source, archive)
 
     def commit(self, item: tuple[Input, str]) -> None:
         wanted, path = item
@@ -115,6 +88,7 @@ class Loader:
         self.archives: list[LazyFiles] = []
         self.archives_by_path: dict[str, LazyFiles] = {}
         self.object_frameworks: set[str] = set()  # like other frameworks, these may be named twice
+        self.ready_offers: dict[Source, Offers | None] = {}  # of archives that are waiting for their turn
         self.idle_scanners: list[Scanner] = []
         self.auto_links: list[tuple[InputObject, list[str]]] = []
         self.heard_auto_links: set[tuple[str, str]] = set()
@@ -122,9 +96,10 @@ class Loader:
 
     def new_scanner(self) -> Scanner:
         options = self.link.options
-        if self.idle_scanners:
+        try:
             return self.idle_scanners.pop()
-        return Scanner(self.link.tables, bool(options.init_offsets), options.icf != "none")
+        except IndexError:
+            return Scanner(self.link.tables, bool(options.init_offsets), options.icf != "none")
 
     def load_command_line(self) -> None:
         link = self.link
@@ -139,9 +114,12 @@ class Loader:
         link.diagnostics.checkpoint()
         sample = [path for _, path in items[:: len(items) // SAMPLED_INPUTS + 1] if os.path.isfile(path)]
         size = sum(map(os.path.getsize, sample)) * len(items) // max(len(sample), 1)
-        is_worthwhile = size >= max(SMALLEST_THREADED, SMALLEST_THREADED_OBJECT * len(items))
-        link.workers.pipeline(items, lambda: Reading(self), worthwhile=is_worthwhile)
+        link.tables.make_room(size // USUAL_OBJECT)
+        link.workers.pipeline(items, lambda: Reading(self), worthwhile=repays_threads(size, len(items)))
         self.load_auto_links()
+
+    def will_offer(self, wanted: Input, path: str) -> bool:
+        return not (self.link.options.all_load or "force" in wanted.modes or path in self.archives_by_path)
 
     def require(self, name: bytes, why: str = "") -> int:
         """Refer to a symbol on behalf of the command line. With a reason, it must end up defined."""
@@ -227,11 +205,7 @@ class Loader:
 
     def load_member(self, files: LazyFiles, key: int, reason: str) -> Load:
         if key not in files.loaded:
-            files.loaded.add(key)
-            file = InputObject(files.member(self.link, key), reason)
-            if files.archive and (date := bytes(files.source.data[key:][MEMBER_DATE]).strip()).isdigit():
-                file.time = int(date)
-            yield self.add_object(file, hides=files.hides)
+            yield self.add_object(files.take(key, files.member(self.link, key), reason), hides=files.hides)
 
     def add_archive(self, source: Source, wanted: Input) -> Load:
         options, modes = self.link.options, wanted.modes
@@ -251,12 +225,10 @@ class Loader:
         )
         if "force" in modes or is_swift or (options.all_load and not is_automatic):
             reason = "-force_load" if "force" in modes else "LC_LINKER_OPTION" if is_swift else "-all_load"
-            for key in files.keys():  # noqa: SIM118
-                if is_linkable(files.member(self.link, key)):
-                    yield self.load_member(files, key, reason)
+            self.load_members(files, reason)
             return
         if options.loads_objc and not is_automatic:
-            yield self.load_objc_members(files)
+            self.load_members(files, FOR_OBJC)
         if is_new and self.is_archive_for_target(files):
             yield self.offer(files)
 
@@ -278,28 +250,30 @@ class Loader:
                     yield key, scanner
         self.idle_scanners.append(scanner)
 
-    def load_objc_members(self, files: LazyFiles) -> Load:
-        for key, scanner in self.scanned_members(files):
-            has_metadata = any(
-                (segment, name) == (b"__DATA", b"__objc_catlist")
-                or (segment == b"__TEXT" and name.startswith(b"__swift"))
-                for segment, name in scanner.section_names()
-            )
-            first_class = next((name for name in scanner.defined_names() if name.startswith(OBJC_CLASS_PREFIX)), b"")
-            if has_metadata or first_class:
-                yield self.load_member(files, key, printable(first_class) or "-ObjC")
+    def load_members(self, files: LazyFiles, reason: str) -> None:
+        """Load all that can be linked or, for -ObjC, all that have classes or categories."""
+        keys, size = files.keys(), len(files.source.data)
+        readers: list[MemberReading] = []
+
+        def new_reader() -> MemberReading:
+            readers.append(MemberReading(self, files, reason))
+            return readers[-1]
+
+        self.link.workers.pipeline(keys, new_reader, worthwhile=repays_threads(size, len(keys)))
+        self.idle_scanners += [reader.scanner for reader in readers]
 
     def offer(self, files: LazyFiles) -> Load:
-        index = SymbolIndex(self.link.arena)
-        if files.archive and files.archive.index is not None:
-            with files.source:
-                index.read(files.archive.index, files.archive.index_kind)
-        else:
+        offers = self.ready_offers.pop(files.source, None)
+        if offers is None and files.archive:
+            offers = read_offers(self.link, files.source, files.archive)
+        if offers is None:
+            index = SymbolIndex(self.link.arena)
             for key, scanner in self.scanned_members(files):
                 for name in scanner.defined_names():
                     index.add(name, key)
+            offers = Offers(self.link.arena, index)
         position = 0
-        while (position := self.link.resolver.hear_index(index, files.number, position)) != FINISHED:
+        while (position := self.link.resolver.hear_index(offers, files.number, position)) != FINISHED:
             yield self.load_wanted()
 
     def add_group(self, paths: list[str]) -> Load:
@@ -316,7 +290,7 @@ class Loader:
             if self.link.options.all_load:
                 yield self.load_member(files, 0, "-all_load")
             if self.link.options.loads_objc:
-                yield self.load_objc_members(files)
+                self.load_members(files, FOR_OBJC)
             yield self.offer(files)
 
     def load_auto_links(self) -> None:
@@ -337,17 +311,6 @@ class Loader:
                 else:
                     problems = link.diagnostics.warnings if link.options.strict_auto_link else link.missing_auto_links
                     problems.append(f"{file}: the auto-linked {wanted.kind} {wanted.name} was not found")
-
-
-def read_bitcode(link: Link, source: Source) -> tuple[Source, BitcodeFile]:
-    from ferrule.linkers.macho.stand_in import with_stand_in
-
-    return with_stand_in(source, link.options.lto_library)
-
-
-def is_linkable(member: Source) -> bool:
-    """Archives also hold other things, such as Rust's metadata."""
-    return is_macho(member.data) or is_bitcode(member.data)
 
 
 def parse_auto_link(file: InputObject, words: list[str]) -> Input:

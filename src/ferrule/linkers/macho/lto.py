@@ -10,7 +10,8 @@ from ferrule.formats.macho.constants import MH_EXECUTE, MH_OBJECT
 from ferrule.ir.lto.generate import GeneratedObject, SavedFiles, generate_objects
 from ferrule.ir.lto.plan import Plan, Settings
 from ferrule.linkers.macho.complete import BINDER, BOUNDARY_KINDS, HEADER_NAMES, matching
-from ferrule.linkers.macho.load import Loader, complete
+from ferrule.linkers.macho.load import Loader
+from ferrule.linkers.macho.members import complete
 from ferrule.linkers.macho.optimise import check_symbols
 from ferrule.linkers.macho.resolve import MERGED_BY_AND, MERGED_BY_OR
 from ferrule.linkers.macho.state import InputObject, Link

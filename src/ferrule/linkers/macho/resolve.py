@@ -11,12 +11,12 @@ from cython.cimports.libc.stdint import int64_t
 from ferrule.core.columns import Column32
 from ferrule.core.digest import PREFETCH_DISTANCE, DigestTable, digest_of, mix, mix_bytes
 from ferrule.core.span import Span, borrow, c_string, starts_with, to_bytes, u8
-from ferrule.formats.archive.index import SymbolIndex
 from ferrule.formats.macho.constants import (
     EXPORT_SYMBOL_FLAGS_KIND_MASK,
     EXPORT_SYMBOL_FLAGS_KIND_THREAD_LOCAL,
     EXPORT_SYMBOL_FLAGS_WEAK_DEFINITION,
 )
+from ferrule.linkers.macho.offers import Offers
 from ferrule.linkers.macho.scan import Claims, Scanner
 from ferrule.linkers.macho.tables import (
     ALIAS,
@@ -255,11 +255,19 @@ class Resolver:
     def want(self, symbol: int64_t, archive: int64_t, member: int64_t) -> None:
         self.wanted, self.wanted_archive, self.wanted_member = symbol, archive, member
 
-    def hear_index(self, index: SymbolIndex, archive: int64_t, start: int64_t) -> int:
+    def hear_index(self, offers: Offers, archive: int64_t, start: int64_t) -> int:
         """Hear what an archive offers. The result is as for `hear_claims`."""
-        for row in range(start, index.names.size):
-            name, member = index.names.get(row), index.member_offsets.get(row)
-            symbol = self.symbols.add(name, digest_of(name))
+        with cython.nogil:
+            start = self.hear_offers(offers, archive, start)
+        return start  # noqa: RET504 (returning needs the GIL)
+
+    @cython.cfunc
+    @cython.nogil
+    def hear_offers(self, offers: Offers, archive: int64_t, start: int64_t) -> int64_t:
+        for row in range(start, offers.digests.size):
+            self.symbols.table.expect(offers.digests.get(row + PREFETCH_DISTANCE))
+            member = offers.index.member_offsets.get(row)
+            symbol = self.symbols.add(offers.index.names.get(row), offers.digests.get(row))
             kind = self.symbols.kind.get(symbol)
             is_weak_import: cython.bint = kind == IMPORTED and self.symbols.has(symbol, WEAK_DEFINITION)
             if kind == UNDEFINED or (is_weak_import and self.symbols.has(symbol, REFERENCED)):

@@ -161,6 +161,16 @@ class Scanner:
             if self.claims.flags.get(claim) & EXTERNAL and self.claims.kind.get(claim) != UNDEFINED
         ]
 
+    def first_defined(self, prefix: bytes) -> bytes:
+        """Return the first external name that is defined and starts so, or nothing."""
+        start: cython.p_const_char = prefix
+        for claim in range(self.claims.index.size):
+            name = self.claims.name.get(self.claims.index.get(claim))
+            if self.claims.flags.get(claim) & EXTERNAL and self.claims.kind.get(claim) != UNDEFINED:
+                if starts_with(name, start):
+                    return to_bytes(name)
+        return b""
+
     def section_names(self) -> list[tuple[bytes, bytes]]:
         return [
             (to_bytes(self.reader.segment_name(section)), to_bytes(self.reader.section_name(section)))

@@ -14,7 +14,7 @@ from ferrule.formats.archive.reader import Archive, is_archive
 from ferrule.formats.macho.constants import MH_OBJECT
 from ferrule.formats.macho.fat import is_fat, read_slices
 from ferrule.formats.macho.header import Header, is_bitcode, is_macho
-from ferrule.linkers.macho.load import read_bitcode
+from ferrule.linkers.macho.members import read_bitcode
 from ferrule.linkers.macho.search import Search
 from ferrule.linkers.macho.state import Link
 
