@@ -175,3 +175,29 @@ def test_exact_subtypes_can_be_demanded():
     command = "ld64.ferrule", "-arch", "x86_64h", "-macos_version_min", "13.0", *arguments
     run(*command)
     assert "has nothing for x86_64h" in run(*command, env={"LD_DYLIB_CPU_SUBTYPES_MUST_MATCH": "1"}, status=1).err
+
+
+def test_a_long_ring_of_reexports():
+    more = f"reexported-libraries:\n  - targets: {STUB_TARGETS}\n    libraries: [ /l%d ]"
+    ring = "".join(stub(f"/l{n}", *["_f"] * (n == 1199), more=more % ((n + 1) % 1200)) for n in range(1200))
+    link(build("main.c", CALLER), write("ring.tbd", ring))
+    assert "_f (from /l0)" in run("llvm-nm", "-m", "out").out
+
+
+def test_more_inputs_than_can_be_open():
+    small, mapped = build("small.s", ".data\n.byte 1"), build("mapped.s", ".data\n.space 17000")
+    files = write("files", f"{small}\n" * 68_000 + f"{mapped}\n" * 2000)
+    flags = "-arch", "arm64", "-macos_version_min", "13.0", "-dylib", "-filelist", files, "-o", "out"
+    run("prlimit", "--nofile=1024", "ld64.ferrule", *flags)
+    assert "%08x" % (68_000 + 2000 * 17_000) in dump("out", "--section-headers")
+
+
+def test_whole_archives_do_not_depend_on_threads():
+    source = "@interface A @end\n@implementation A (NAME) - (void)m {} @end\nchar NAME[1 << 20] = {1};"
+    template = Path(build("one.m", source, "-DNAME=n0000")).read_bytes()
+    library = archive("a.a", *(write(f"{n}.o", template.replace(b"n0000", b"n%04d" % n)) for n in range(9)))
+    images = set()
+    for flags in (["-all_load", "--threads=1"], ["-all_load", "--threads=3"], ["-ObjC", "--threads=3"]):
+        link("-dylib", library, "-undefined", "dynamic_lookup", *flags)
+        images.add(Path("out").read_bytes())
+    assert len(images) == 1 and "_n0008" in symbols("out")

@@ -185,8 +185,9 @@ def for_architecture(given: Options, architecture: Architecture, diagnostics: Di
         options.section_names = standard_renames(data_const=options.data_const) | options.section_names
     settle_page_zero(options, architecture, diagnostics)
     if options.warns_of_duplicate_rpaths:
-        repeated = {path for path in options.rpaths if options.rpaths.count(path) > 1}
-        diagnostics.warnings += [f"duplicate -rpath '{path}' is ignored" for path in sorted(repeated)]
+        paths = sorted(options.rpaths)
+        repeated = (path for path, following in zip(paths, paths[1:], strict=False) if path == following)  # noqa: RUF007
+        diagnostics.warnings += [f"duplicate -rpath '{path}' is ignored" for path in repeated]
     options.rpaths = list(dict.fromkeys(options.rpaths))
     if options.dead_strippable and options.file_type != MH_DYLIB:
         diagnostics.warnings.append("-mark_dead_strippable_dylib is ignored without -dylib")

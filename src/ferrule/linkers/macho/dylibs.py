@@ -29,11 +29,16 @@ from ferrule.formats.macho.fat import is_fat, read_slices
 from ferrule.formats.macho.header import Header, is_macho
 from ferrule.formats.macho.platforms import SIMULATED, parse_version, platform_name, version_text
 from ferrule.linkers.macho.defaults import NAMES_BY_CPU
+from ferrule.linkers.macho.members import complete
 from ferrule.linkers.macho.references import used_libraries
 from ferrule.linkers.macho.search import Search
 from ferrule.linkers.macho.state import Library, Link
 from ferrule.linkers.macho.stub_cache import read_cached_stub
 from ferrule.linkers.macho.tables import FLAT_LOOKUP, IMPORTED, STRONG_REFERENCE, WEAK_REFERENCE
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from ferrule.linkers.macho.members import Load
 
 PUBLIC_FRAMEWORKS = "/System/Library/Frameworks/"
 # A simulator's programs use these of the host's libraries.
@@ -94,6 +99,10 @@ def is_stub(data: memoryview) -> bool:
     return bytes(data[:64]).removeprefix(b"\xef\xbb\xbf").lstrip().startswith((b"---", b"{"))
 
 
+def by_install_name(interfaces: list[Interface]) -> dict[str, Interface]:
+    return {each.install_name: each for each in reversed(interfaces)}
+
+
 class Dylibs:
     def __init__(self, link: Link, search: Search) -> None:
         self.link = link
@@ -106,7 +115,7 @@ class Dylibs:
         if key not in self.by_path and (interfaces := self.read(source)):
             self.by_path[key] = self.number(Library(source.path, interfaces[0]))
             self.check_use(self.by_path[key], modes)
-            self.hear(self.by_path[key], self.by_path[key], interfaces[1:])
+            complete(self.hear(self.by_path[key], self.by_path[key], by_install_name(interfaces)))
         if key in self.by_path:
             self.by_path[key].modes |= modes if "automatic" in modes else modes | {"explicit"}
 
@@ -148,21 +157,21 @@ class Dylibs:
         if self.link.options.extension_safe and not library.interface.is_extension_safe:
             self.link.warn(f"{library.path} is not safe for use in an application extension")
 
-    def hear(self, library: Library, owner: Library, inlined: list[Interface]) -> None:
-        """`owner` is the library that the symbols will be bound to."""
+    def hear(self, library: Library, owner: Library, inlined: dict[str, Interface]) -> Load:
+        """`owner` is the library that the symbols will be bound to. `inlined` has the documents of its text stub."""
         interface = library.interface
         if (interface.install_name, owner.number) in self.heard:
             return
         self.heard.add((interface.install_name, owner.number))
         self.link.resolver.hear_exports(interface.exports, owner.number, self.obey_directives(library))
         for name in interface.reexports:
-            self.add_reexport(name, library, owner, inlined)
+            yield self.add_reexport(name, library, owner, inlined)
         for name in interface.dependencies if self.link.options.flat_namespace else ():
-            self.add_reexport(name, library, owner, inlined)
+            yield self.add_reexport(name, library, owner, inlined)
 
-    def add_reexport(self, name: str, user: Library, owner: Library, inlined: list[Interface]) -> None:
+    def add_reexport(self, name: str, user: Library, owner: Library, inlined: dict[str, Interface]) -> Load:
         path = self.search.by_name(name) or self.search.dylib_at(self.search.under_roots(name))
-        interfaces = [] if path else [each for each in inlined if each.install_name == name]
+        interfaces = [inlined[name]] if name in inlined and not path else []
         if not path and not interfaces:
             path = self.search.by_install_name(
                 name, user, [*user.interface.rpaths, *owner.interface.rpaths, *self.link.options.rpaths]
@@ -188,7 +197,7 @@ class Dylibs:
                 self.by_path.setdefault(os.path.realpath(path), library)
         elif path and self.link.options.traces_files:
             self.link.notes.append(path)
-        self.hear(library, owner, interfaces[1:] or inlined)
+        yield self.hear(library, owner, by_install_name(interfaces) if interfaces[1:] else inlined)
 
     def obey_directives(self, library: Library) -> set[bytes]:
         """Apply the `$ld$` symbols, by which an SDK describes older systems. Return the names that they hide."""

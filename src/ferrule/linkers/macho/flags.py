@@ -362,7 +362,9 @@ class FlagReader:
 
     def extend(self, option: str, values: list[str]) -> None:
         self.options.lists_locals |= option.endswith("_locals")
-        setattr(self.options, option, (getattr(self.options, option) or []) + values)
+        if getattr(self.options, option) is None:
+            setattr(self.options, option, [])
+        getattr(self.options, option).extend(values)
 
     def choose(self, option: str, choices: tuple[str, ...], text: str) -> None:
         if text not in choices:

@@ -154,6 +154,7 @@ class FrameReader:
     end_atom: int64_t
     dwarf_mode: int64_t
     found_offset: int64_t
+    recent_index: int64_t
 
     def __init__(self, tables: Tables, frames: Frames, pointers: Pointers, dwarf_mode: int64_t) -> None:
         self.tables, self.atoms, self.all_frames, self.all_pointers = tables, tables.atoms, frames, pointers
@@ -177,7 +178,7 @@ class FrameReader:
     @cython.nogil
     def read_file(self, file: int64_t) -> None:
         self.first_atom, self.end_atom = self.tables.files.first_atom.get(file), self.tables.files.end_atom.get(file)
-        first_row = self.frames.atom.size
+        first_row, self.recent_index = self.frames.atom.size, 0
         self.read_sections(file, ROLE_COMPACT_UNWIND)
         self.read_sections(file, ROLE_EH_FRAME)
         self.read_labels(file)
@@ -259,12 +260,15 @@ class FrameReader:
     @cython.cfunc
     @cython.nogil
     def symbol_at_target(self) -> int64_t:
-        for entry in range(self.cursor.first_entry, self.cursor.first_entry + self.cursor.entry_count):
-            symbol = self.tables.files.entries.get(entry)
+        """The search starts where the last one ended, since an object's functions mostly share one routine."""
+        for step in range(self.cursor.entry_count):
+            index = (self.recent_index + step) % self.cursor.entry_count
+            symbol = self.tables.files.entries.get(self.cursor.first_entry + index)
             is_in_atom: cython.bint = (
                 self.atoms.final(self.tables.symbols.atom.get(symbol)) == self.cursor.target_atom()
             )
             if is_in_atom and self.tables.symbols.value.get(symbol) == self.cursor.addend:
+                self.recent_index = index
                 return symbol
         self.cursor.fail(b"names a personality routine that has no symbol")
         return 0

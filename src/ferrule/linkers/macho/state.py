@@ -83,6 +83,8 @@ class Link:
         self.missing_auto_links: list[str] = []
         self.notes = notes
         self.input_size = 0
+        self.outputs = Outputs()  # which all slices share
+        self.kept_objects: dict[str, int] = {}  # the files of LTO, and their times in the debug map
         self.symbol_order = b""
         self.thunk_bodies = Column32(self.arena)  # by atom, if there are any
         self.method_lists: MethodLists | None = None
@@ -93,10 +95,6 @@ class Link:
             from ferrule.linkers.macho.relink.steps import Relink
 
             self.relink = Relink(self, state)
-        self.outputs = Outputs()  # which all slices share
-        self.kept_objects: dict[
-            str, int
-        ] = {}  # the paths of what LTO made, and the times that the debug map gives them
 
     @property
     def is_large(self) -> bool:
