@@ -65,3 +65,9 @@ def test_completion_in_bash(words, expected):
     script = f"""eval "$(ferrule completion bash)"; COMP_WORDS=(ferrule {words}); COMP_CWORD={len(words.split())}
         $(complete -p ferrule | sed 's/.*-F \\([^ ]*\\).*/\\1/'); echo "${{COMPREPLY[@]}}" """
     assert set(run("bash", "-c", script).out.split()) == expected
+
+
+def test_a_full_disk_under_standard_output_is_an_error():
+    link(assemble("main", START), *BARE)
+    for command in ("ferrule size out.exe", "ferrule completion bash", "ferrule-link --help"):
+        assert "error: No space left on device" in run("sh", "-c", f"{command} > /dev/full", status=1).err

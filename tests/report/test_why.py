@@ -85,6 +85,7 @@ def test_what_keeps_a_symbol_and_what_loaded_its_member(flavour):
     ]
     member = "dump.o" if flavour == "macho" else "dump.obj"
     assert one(member, command).loaded == one(f"libx.a({member})", command).loaded == dump.loaded
+    assert report.why("libx.a", command).matches == 3
     assert one("spare", command).status == "not loaded" and one("load", command).status == "kept"
     assert one("parse(long)", command) == stripped and report.why("json::*", command, limit=1).matches == 3
     assert one("?parse@json@@YAHJ@Z" if flavour == "link" else "_ZN4json5parseEl", command) == stripped

@@ -38,11 +38,18 @@ class Reporter:
             status = INTERRUPTED
         except BrokenPipeError:
             pass
+        except OSError as error:
+            errors = (describe(error),)
+        try:
+            sys.stdout.flush()
+        except BrokenPipeError:
+            pass
+        except OSError as error:
+            status, errors = 1, errors or (describe(error),)
         try:
             self.print_messages(errors)
-            sys.stdout.flush()
             sys.stderr.flush()
-        except BrokenPipeError:
+        except OSError:
             pass
         os._exit(status)
 
@@ -57,6 +64,11 @@ class Reporter:
             lines.append(f"{error} {len(errors) - len(shown)} more errors are not shown; an error limit of 0 shows all")
         for line in lines:
             print(f"{self.program}: {line}", file=sys.stderr)
+
+
+def describe(error: OSError) -> str:
+    """Engines name the file in their own errors, so this is nearly always a failure to print."""
+    return f"{error.filename}: {error.strerror}" if error.filename else error.strerror or str(error)
 
 
 def paint(text: str, colour: str, stream: TextIO | None = None) -> str:

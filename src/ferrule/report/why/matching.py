@@ -73,13 +73,12 @@ class Matcher:
         return 3 if name == wanted else 2 if name.endswith("::" + wanted) else 0
 
     def files(self) -> list[int]:
-        """A member may be named alone, and a path by its end."""
+        """A member may be named alone, a library stands for its members, and a path may be just its end."""
         wanted = self.wanted
 
         def matches(file: str) -> bool:
-            member = file.removesuffix(")").rpartition("(")[2]
-            names = (file, member)
-            return any(each == wanted or each.endswith("/" + wanted) for each in names)
+            library, _, member = file.removesuffix(")").rpartition("(")
+            return any(each == wanted or each.endswith("/" + wanted) for each in filter(None, (file, library, member)))
 
         found = [number for number, file in enumerate(self.program.files) if matches(file)]
         return [number for number in found if number in self.program.bitcode] or found

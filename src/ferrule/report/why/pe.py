@@ -63,7 +63,7 @@ class PeProgram(Program):
         if kind != DEFINED:
             return Symbol(name, "undefined", number=number)
         if section < FIRST_SECTION:
-            return Symbol(name, "defined", "no section", number=number)
+            return Symbol(name, "defined", number=number)
         is_import = symbols.flags[number] & IS_IMPORT
         place = section, symbols.value[number], number
         return Symbol(name, "imported" if is_import else "defined", self.source_of(section), *place)
