@@ -240,6 +240,7 @@ def test_damage_gives_an_error_or_sums_that_still_add_up(damaged):
         ("public: virtual char const * __cdecl a::`anonymous namespace'::B::f(void)", "a (anonymous namespace) B", ""),
         ("const a::B::`vftable'{for `c::D'}", "a B", ""),
         ("int `void __cdecl a::f(void)'::`2'::x", "a", ""),
+        ("`a::f'::`1'::filt$0", "a", ""),
         ('"a::b<c>"', "", ""),
         ("<alloc::vec::Vec<u8> as core::ops::Drop>::drop", "alloc vec Vec<>", "alloc vec Vec<>"),
         ("core::ptr::drop_in_place::<a::B>", "core ptr", "core ptr drop_in_place<>"),

@@ -97,7 +97,7 @@ class PathFinder:
         if starts_with(text, b"::"):
             self.path.append8(SEPARATOR)
             return 2
-        if self.is_at_new_part() and is_operator(text):
+        if starts_with(text, b"'::") or (self.is_at_new_part() and is_operator(text)):
             return END
         self.path.append8(byte)
         return 1
