@@ -6,9 +6,10 @@ import errno
 import mmap
 import os
 
-from ferrule.core.mapping import Mapping
+from ferrule.core.mapping import HUGE_PAGE_SIZE, Mapping
 
 OWN_DESCRIPTORS = "/proc/self/fd"
+MARGIN = HUGE_PAGE_SIZE
 
 
 def processor_count() -> int:
@@ -18,13 +19,9 @@ def processor_count() -> int:
 
 
 def fresh_memory(size: int) -> memoryview:
-    """Return zeroed memory that costs nothing until it is touched.
-
-    It does not ask for huge pages. A virtual machine may have given its free ones back to its host, and there they
-    were measured at several times the cost of the small page faults that they save.
-    """
+    """Return zeroed memory that costs nothing until it is touched. It has the margins that `populate` needs."""
     try:
-        return memoryview(mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE))
+        return memoryview(mmap.mmap(-1, size + 2 * MARGIN, flags=mmap.MAP_PRIVATE))[MARGIN:-MARGIN]
     except OSError as error:
         raise MemoryError from error
 

@@ -4,8 +4,8 @@ Python's mmap will not do for input files. It keeps a descriptor open for each m
 short, the next read past its new end raises SIGBUS, which kills the process.
 
 So a handler for that signal puts a page of zeros in place of the lost one. The readers treat those like any other
-damage, and `InputFiles.check_unchanged` then reports the true cause. A signal belongs to the whole process, which
-makes the handler's table of maps the only global state in ferrule.
+damage, and `InputFiles.check_unchanged` then reports the true cause. A signal belongs to the whole process, as does
+the cost of a huge page, so this module has the only global state in ferrule.
 """
 
 import os
@@ -29,11 +29,16 @@ from cython.cimports.posix.mman import (
     munmap,
 )
 from cython.cimports.posix.signal import SA_SIGINFO, sigaction, sigaction_t, siginfo_t
+from cython.cimports.posix.time import CLOCK_MONOTONIC, clock_gettime, timespec
 
 MAX_MAPS = 32768  # Linux allows a process about twice as many, and memory and libraries need some
 RESERVED = -1  # in the table, for a map that is being made; a free slot ends at zero
 SMALLEST_POPULATED = 32 << 10
 MADV_POPULATE_WRITE = 23  # from Linux 5.14; an older one refuses it, which does no harm
+MADV_HUGEPAGE = 14
+HUGE_PAGE_SIZE = 2 << 20
+SLOW_HUGE_PAGE = 1500  # microseconds; about twice what as many small pages take
+PAUSE_FACTOR = 50  # so slow pages take no more than a fiftieth of the time
 
 is_linux = cython.declare(cython.bint, sys.platform == "linux")
 page_size = cython.declare(int64_t, os.sysconf("SC_PAGE_SIZE"))
@@ -42,6 +47,7 @@ map_ends = cython.declare(cython.p_longlong, cython.cast(cython.p_longlong, call
 slots_used = cython.declare(int64_t, 0)
 first_free = cython.declare(int64_t, 0)  # no slot below this one is free
 other_handler = cython.declare(sigaction_t)
+huge_pages_are_slow_until = cython.declare(int64_t, 0)
 
 
 @cython.cfunc
@@ -96,15 +102,45 @@ def free_slot(slot: int64_t) -> None:
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
+def microseconds() -> int64_t:
+    now = cython.declare(timespec)
+    clock_gettime(CLOCK_MONOTONIC, cython.address(now))
+    return now.tv_sec * 1_000_000 + now.tv_nsec // 1000
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def take_huge_pages(start: int64_t, end: int64_t) -> None:
+    """A huge page costs a tenth of its small pages, unless a virtual machine has given its memory back to its host.
+
+    Then it costs several times as much. Only the clock can tell which, so one slow page ends the attempt for a while.
+    """
+    global huge_pages_are_slow_until
+    before = microseconds()
+    while start < end and before >= huge_pages_are_slow_until:
+        madvise(cython.cast(cython.p_void, start), HUGE_PAGE_SIZE, MADV_HUGEPAGE)
+        madvise(cython.cast(cython.p_void, start), HUGE_PAGE_SIZE, MADV_POPULATE_WRITE)
+        after = microseconds()
+        if after - before > SLOW_HUGE_PAGE:
+            huge_pages_are_slow_until = after + PAUSE_FACTOR * (after - before)
+        start, before = start + HUGE_PAGE_SIZE, after
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
 def populate(data: cython.p_uchar, size: int64_t) -> None:
-    """Have fresh memory backed now, if the host can.
+    """Have an arena's fresh memory backed now, if the host can. Up to a huge page either side of it may be too.
 
     That is cheaper than a fault for each page. It also avoids two for a page that is read before it is written, the
     second of which interrupts every other thread.
     """
-    start = cython.cast(int64_t, data) & -page_size
+    start, end = cython.cast(int64_t, data) & -page_size, cython.cast(int64_t, data) + size
     if is_linux and size >= SMALLEST_POPULATED:
-        madvise(cython.cast(cython.p_void, start), cython.cast(int64_t, data) + size - start, MADV_POPULATE_WRITE)
+        if size >= HUGE_PAGE_SIZE // 2:
+            take_huge_pages(start & -HUGE_PAGE_SIZE, end)
+        madvise(cython.cast(cython.p_void, start), end - start, MADV_POPULATE_WRITE)
 
 
 @cython.final
