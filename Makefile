@@ -3,7 +3,7 @@ BIN := .venv/bin
 PYTEST := $(BIN)/python -m pytest -q --numprocesses auto
 SANITIZED := build/sanitized
 
-.PHONY: build packages demo test test-sanitized lint bench lock clean
+.PHONY: build packages demo test test-sanitized test-install lint bench lock clean
 
 # Always run this after editing a compiled module: the old library would win over the new source.
 build: .venv/installed
@@ -30,6 +30,10 @@ test-sanitized: build
 	FERRULE_SANITIZE=undefined $(BIN)/python setup.py --quiet build --build-lib $(SANITIZED)
 	$(BIN)/python -m compileall -q $(SANITIZED)
 	PYTHONPATH="$(abspath $(SANITIZED))" $(PYTEST)
+
+# Builds the sdist and the wheel, installs them outside the checkout, and runs every command. It compiles everything.
+test-install: .venv/installed
+	scripts/check-install $(PYTHON)
 
 lint: .venv/installed
 	$(BIN)/ruff check .

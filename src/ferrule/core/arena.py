@@ -30,7 +30,8 @@ class Arena:
     def hold(self, view: memoryview) -> Span:
         """Keep someone else's memory alive and unresized, and return its span."""
         own = memoryview(view)
-        self.held.append(own)
+        if getattr(own.obj, "arena", None) is not self:  # its own memory lasts anyway, and would make a cycle
+            self.held.append(own)
         return borrow(own)
 
     @cython.cfunc

@@ -72,6 +72,12 @@ class Symbols:
             column.reserve(ROWS_RESERVED)
         self.define(self.add_unnamed(), 0, NO_SECTION, 0, IS_FROM_LINKER)
 
+    def make_room(self, count: int64_t) -> None:
+        """Say how many names to expect. Call this before the first is added."""
+        assert self.kind.size == 1
+        self.table.reset(count + count // 16)
+        self.table.skip_number()
+
     def __len__(self) -> int:
         return self.kind.size
 

@@ -67,8 +67,9 @@ BYTES_PER_DISTINCT_RECORD = 200  # of input, roughly; it only sizes the tables
 class MergedStream:
     table: DigestTable  # in a full link, a record's number here is its index, less FIRST_TYPE_INDEX
     saved_table: DigestTable  # in a relink, the records of the last full link; `table` has only the others
-    saved_indices: Column32  # in a relink, the merged index of each record of those two tables, or 0 until it is met
-    other_indices: Column32
+    saved_indices: Column32  # in a relink, the merged index of each saved record, or 0 until it is met
+    first_saved: int64_t  # both streams share that column, and this is where this one's records start
+    other_indices: Column32  # by number in `table`
     is_relinking: cython.bint
     tag: int64_t  # IS_ID or 0
     count: int64_t
@@ -119,9 +120,9 @@ class MergedStream:
             if number == self.other_indices.size:
                 self.other_indices.append(self.next_index())
             return self.other_indices.get(number)
-        if not self.saved_indices.get(number):
-            self.saved_indices.set(number, self.next_index())
-        return self.saved_indices.get(number)
+        if not self.saved_indices.get(self.first_saved + number):
+            self.saved_indices.set(self.first_saved + number, self.next_index())
+        return self.saved_indices.get(self.first_saved + number)
 
 
 @cython.final

@@ -10,8 +10,8 @@ from cython.cimports.libc.stdint import int64_t
 from ferrule.core.columns import Column32, Column64, clear
 from ferrule.core.digest import digest_of, mix_bytes
 from ferrule.linkers.pe.input_object import InputObject, own_section
-from ferrule.linkers.pe.relocate import Relocator
 from ferrule.linkers.pe.sections import ABSOLUTE_SECTION, FIRST_SECTION, Sections
+from ferrule.linkers.pe.symbols import Symbols
 from ferrule.passes.relink.records import Exchange, rows_of
 
 IS_GLOBAL = 1  # a target is a symbol's index above this bit, or else a section, counted as if the object were the first
@@ -20,32 +20,56 @@ IS_GLOBAL = 1  # a target is a symbol's index above this bit, or else a section,
 NOWHERE = 0
 ABSOLUTE = 1
 IN_IMAGE = 2  # plus the number of its section there
+STANDING_BITS = 17  # a position is an address above a standing
+STANDING_MASK = (1 << STANDING_BITS) - 1
+ADDRESS_MASK = (1 << 40) - 1  # an object gives an absolute symbol 32 bits
+
+
+def positions_of_symbols(symbols: Symbols, sections: Sections) -> Column64:
+    positions = Column64(symbols.kind.arena, symbols.kind.size)
+    with cython.nogil:
+        for symbol in range(positions.size):
+            offset = symbols.value.get(symbol) & ADDRESS_MASK
+            positions.set(symbol, position_of(sections, symbols.section.get(symbol)) + (offset << STANDING_BITS))
+    return positions
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+def position_of(sections: Sections, section: int64_t) -> int64_t:
+    if not sections.has_address(section):
+        return NOWHERE
+    if section == ABSOLUTE_SECTION:
+        return ABSOLUTE
+    return sections.rva.get(section) << STANDING_BITS | IN_IMAGE + sections.output.get(section)
 
 
 @cython.final
 @cython.cclass
 class Anchors:
-    relocator: Relocator
-    sections: Sections
+    """One thread's."""
+
+    output_rvas: Column32
     saved_output_rvas: Column32
+    symbol_positions: Column64
     targets: Column32
-    standings: Column32
-    addresses: Column64
+    positions: Column64  # as they were saved
     by_index: Column32  # one more than the anchor of each of the object's symbols
     moves: Column64  # by anchor
 
-    def __init__(self, relocator: Relocator, saved_output_rvas: Column32) -> None:
-        arena = saved_output_rvas.arena
-        self.relocator, self.sections, self.saved_output_rvas = relocator, relocator.sections, saved_output_rvas
-        self.targets, self.standings, self.addresses = Column32(arena), Column32(arena), Column64(arena)
+    def __init__(self, output_rvas: Column32, saved_output_rvas: Column32, symbol_positions: Column64) -> None:
+        arena = output_rvas.arena
+        self.output_rvas, self.saved_output_rvas = output_rvas, saved_output_rvas
+        self.symbol_positions = symbol_positions
+        self.targets, self.positions = Column32(arena), Column64(arena)
         self.by_index, self.moves = Column32(arena), Column64(arena)
 
     @cython.cfunc
     @cython.nogil
     def start(self, file: InputObject) -> None:
         clear(self.targets)
-        clear(self.standings)
-        clear(self.addresses)
+        clear(self.positions)
         clear(self.by_index)
         self.by_index.resize(file.symbol_ids.size)
 
@@ -56,25 +80,23 @@ class Anchors:
         if not self.by_index.get(index):
             target = target_of(file, index)
             self.targets.append(target)
-            self.standings.append(self.standing_of(section_of(file, target)))
-            self.addresses.append(self.address_of(file, target))
+            self.positions.append(self.position_now(file, target))
             self.by_index.set(index, self.targets.size)
         return self.by_index.get(index) - 1
 
     @cython.cfunc
     @cython.inline
     @cython.nogil
-    def standing_of(self, section: int64_t) -> int64_t:
-        if not self.sections.has_address(section):
-            return NOWHERE
-        return ABSOLUTE if section == ABSOLUTE_SECTION else IN_IMAGE + self.sections.output.get(section)
+    def position_now(self, file: InputObject, target: int64_t) -> int64_t:
+        if target & IS_GLOBAL:
+            return self.symbol_positions.get(file.symbol_ids.get(target >> 1))
+        return position_of(file.sections, section_of(file, target))
 
     @cython.cfunc
     @cython.inline
     @cython.nogil
-    def address_of(self, file: InputObject, target: int64_t) -> int64_t:
-        offset = file.symbols.value.get(file.symbol_ids.get(target >> 1)) if target & IS_GLOBAL else 0
-        return self.sections.rva.get(section_of(file, target)) + offset
+    def standing_of(self, anchor: int64_t) -> int64_t:
+        return self.positions.get(anchor) & STANDING_MASK
 
     @cython.cfunc
     @cython.nogil
@@ -82,23 +104,21 @@ class Anchors:
         """Return False if the same sections are not kept as when the record was saved."""
         fates = fates_of(file)
         exchange.in_place(self.targets)
-        exchange.in_place(self.standings)
-        exchange.in_place(self.addresses)
+        exchange.in_place(self.positions)
         return exchange.number(fates) == fates
 
     @cython.cfunc
     @cython.nogil
     def recall(self, file: InputObject, exchange: Exchange) -> cython.bint:
         """Work out the moves, or return False if the saved bytes cannot be patched."""
-        if not self.exchange_with(file, exchange) or self.saved_output_rvas.size != self.relocator.output_rvas.size:
+        if not self.exchange_with(file, exchange) or self.saved_output_rvas.size != self.output_rvas.size:
             return False
         clear(self.moves)
         for anchor in range(self.targets.size):
-            target = self.targets.get(anchor)
-            standing = self.standing_of(section_of(file, target))
-            self.moves.append(self.address_of(file, target) - self.addresses.get(anchor))
-            if standing != self.standings.get(anchor) or (standing == ABSOLUTE and self.moves.get(anchor)):
+            change = self.position_now(file, self.targets.get(anchor)) - self.positions.get(anchor)
+            if change & STANDING_MASK or (self.standing_of(anchor) == ABSOLUTE and change):
                 return False
+            self.moves.append(change >> STANDING_BITS)
         return True
 
     @cython.cfunc
@@ -106,10 +126,10 @@ class Anchors:
     @cython.nogil
     def move_within_section(self, anchor: int64_t) -> int64_t:
         """Return how much an anchor's offset in its section of the image has changed."""
-        number = self.standings.get(anchor) - IN_IMAGE
+        number = self.standing_of(anchor) - IN_IMAGE
         if number < 0:
             return 0
-        return self.moves.get(anchor) - self.relocator.output_rvas.get(number) + self.saved_output_rvas.get(number)
+        return self.moves.get(anchor) - self.output_rvas.get(number) + self.saved_output_rvas.get(number)
 
 
 @cython.cfunc

@@ -158,7 +158,7 @@ class SavedContents:
                 self.address_fields.append(self.anchors.targets.get(anchor))
             if operation >= FIRST_INSTRUCTION or (is_loaded and self.might_overflow(operation)):
                 can_be_patched = False
-            elif operation != SECTION_INDEX and self.anchors.standings.get(anchor) != NOWHERE:
+            elif operation != SECTION_INDEX and self.anchors.standing_of(anchor) != NOWHERE:
                 self.places.append(relocation_place(record))
                 self.uses.append(anchor << OPERATION_BITS | operation)
         return can_be_patched

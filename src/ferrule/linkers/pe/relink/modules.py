@@ -146,7 +146,7 @@ class SavedModuleStages:
             if operation not in (SECTION_INDEX, SECTION_OFFSET):
                 return False
             anchor = self.anchors.anchor_of(file, relocation_symbol(record))
-            if operation == SECTION_OFFSET and self.anchors.standings.get(anchor) >= IN_IMAGE:
+            if operation == SECTION_OFFSET and self.anchors.standing_of(anchor) >= IN_IMAGE:
                 row = self.note_field(contents, place, anchor, first if place < previous else row, end)
                 previous = place
         return True

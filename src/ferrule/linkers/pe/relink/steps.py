@@ -13,10 +13,10 @@ from ferrule.core.inputs import Source
 from ferrule.linkers.pe.contents import Contents
 from ferrule.linkers.pe.input_object import InputObject
 from ferrule.linkers.pe.options import Options
-from ferrule.linkers.pe.relink.anchors import Anchors
+from ferrule.linkers.pe.relink.anchors import Anchors, positions_of_symbols
 from ferrule.linkers.pe.relink.contents import SavedContents, recalled_address_fields
 from ferrule.linkers.pe.relink.scans import SavedGroups, Scans
-from ferrule.linkers.pe.relocate import RelocationTypes, address_fields
+from ferrule.linkers.pe.relocate import RelocationTypes, Relocator, address_fields
 from ferrule.linkers.pe.scan import Scanner
 from ferrule.linkers.pe.state import Link
 from ferrule.passes.relink.names import SavedNames
@@ -55,6 +55,7 @@ class Relink:
         self.types: SavedTypes | None = None
         if not state.is_saving:
             self.names.load(state.shared)
+            link.symbols.make_room(len(self.names))
             self.groups.load(state.shared)
             self.output_rvas.extend(state.shared.require("output rvas").cast("I").tolist())
 
@@ -75,6 +76,7 @@ class Relink:
 
     def copier(self, contents: Contents) -> Callable[[InputObject], None]:
         idle: list[SavedContents] = []
+        self.symbol_positions = positions_of_symbols(self.link.symbols, self.link.sections)
         if self.state.is_saving:
             self.state.shared.write("output rvas", contents.relocator.output_rvas.view())
 
@@ -82,11 +84,14 @@ class Relink:
             try:
                 saved = idle.pop()
             except IndexError:
-                saved = SavedContents(contents, Anchors(contents.relocator, self.output_rvas))
+                saved = SavedContents(contents, self.new_anchors(contents.relocator))
             saved.copy_object(file, self.memo_of(file.source))
             idle.append(saved)
 
         return copy
+
+    def new_anchors(self, relocator: Relocator) -> Anchors:
+        return Anchors(relocator.output_rvas, self.output_rvas, self.symbol_positions)
 
     def type_stages(self, merged: MergedTypes) -> Callable[[], Stages[TypeSource]]:
         from ferrule.linkers.pe.relink.types import RecallingTypeStages, SavedTypes, SavingTypeStages
@@ -99,7 +104,7 @@ class Relink:
         from ferrule.linkers.pe.relink.modules import SavedModuleStages
 
         assert self.types, "the types are merged first"
-        return SavedModuleStages(stages, self.types, Anchors(stages.relocator, self.output_rvas), self.memo_of)
+        return SavedModuleStages(stages, self.types, self.new_anchors(stages.relocator), self.memo_of)
 
     def finish(self) -> None:
         state, symbols = self.state, self.link.symbols

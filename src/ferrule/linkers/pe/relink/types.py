@@ -11,6 +11,7 @@ from __future__ import annotations
 
 import marshal
 from bisect import bisect_right
+from typing import NamedTuple
 
 import cython
 from cython.cimports.libc.stdint import int64_t
@@ -33,6 +34,11 @@ if TYPE_CHECKING:
     from collections.abc import Callable
 
     from ferrule.core.inputs import Source
+
+
+class Run(NamedTuple):
+    first: int64_t
+    end: int64_t
 
 
 @cython.final
@@ -63,7 +69,6 @@ class SavedStream:
         lend_record(memo.require(f"{self.name} sizes"), self.sizes)
         table.slot_bits = len(table.slots).bit_length() - 1
         self.firsts = marshal.loads(memo.require(f"{self.name} pieces"))
-        self.stream.saved_indices.resize(self.sizes.size)
         self.stream.is_relinking = True
 
     def piece_with(self, number: int, memo: Memo) -> tuple[int, memoryview]:
@@ -82,6 +87,8 @@ class SavedTypes:
     types: SavedStream
     ids: SavedStream
     function_types: Column32
+    indices: Column32  # by saved index: the types' rows, and from `first_id` on the ids'
+    first_id: int64_t
 
     def __init__(self, merged: MergedTypes, memo: Memo) -> None:
         self.merged, self.memo = merged, memo
@@ -91,6 +98,16 @@ class SavedTypes:
             self.types.load(memo)
             self.ids.load(memo)
             lend_record(memo.require("function types"), self.function_types)
+            self.share_indices()
+
+    def share_indices(self) -> None:
+        """One column serves both streams and the built-in types, so that looking an index up takes no branch."""
+        self.first_id = self.types.sizes.size
+        self.indices = Column32(self.function_types.arena, FIRST_TYPE_INDEX + self.first_id + self.ids.sizes.size)
+        for index in range(FIRST_TYPE_INDEX):
+            self.indices.set(index, index << 1)
+        self.merged.types.saved_indices = self.merged.ids.saved_indices = self.indices
+        self.merged.types.first_saved, self.merged.ids.first_saved = FIRST_TYPE_INDEX, FIRST_TYPE_INDEX + self.first_id
 
     def save(self) -> None:
         self.types.save(self.memo)
@@ -102,11 +119,7 @@ class SavedTypes:
     @cython.nogil
     def renumbered(self, saved: int64_t) -> int64_t:
         """Return what a saved merged index has become."""
-        if saved >> 1 < FIRST_TYPE_INDEX:
-            return saved
-        if saved & IS_ID:
-            return self.merged.ids.saved_indices.get((saved >> 1) - FIRST_TYPE_INDEX)
-        return self.merged.types.saved_indices.get((saved >> 1) - FIRST_TYPE_INDEX)
+        return self.indices.get((saved >> 1) + (saved & IS_ID) * self.first_id)
 
     @cython.cfunc
     @cython.inline
@@ -121,7 +134,9 @@ class SavedTypes:
     def recall_indices(self, source: TypeSource, record: memoryview) -> None:
         """Only an object whose module stream is made afresh needs these."""
         saved: Column32 = Column32(self.function_types.arena)
-        lend_record(record, saved)
+        exchange: Exchange = Exchange(saved.arena)
+        exchange.start_recalling(record)
+        exchange.in_place(saved)
         indices: Column32 = Column32(saved.arena, saved.size)
         for row in range(saved.size):
             indices.set(row, self.renumbered(saved.get(row)))
@@ -155,6 +170,12 @@ class Piece:
         self.exchange.in_place(self.records)
 
 
+@cython.cfunc
+def next_run(exchange: Exchange) -> Run:
+    first = exchange.number(0)
+    return Run(first, exchange.number(0))
+
+
 def stands_alone(source: TypeSource) -> bool:
     return not (source.first_id or source.base or source.is_base)
 
@@ -183,8 +204,18 @@ class SavingTypeStages:
         self.save_piece(source, self.stages.new_ids, self.saved.ids)
         memo = self.memo_of(source.source)  # type: ignore[operator]
         if memo.places and stands_alone(source) and not self.stages.has_unknown_kind and self.is_in_order():
-            memo.write("types", source.indices.view())
+            self.save_list(source.indices, memo)
         source.release()
+
+    def save_list(self, indices: Column32, memo: Memo) -> None:
+        exchange = self.piece.exchange
+        exchange.start_saving()
+        exchange.in_place(indices)
+        new: NewRecords
+        for new in (self.stages.new_types, self.stages.new_ids):
+            exchange.number(new.first)
+            exchange.number(new.first + new.numbers.size)
+        memo.write("types", exchange.take())
 
     def is_in_order(self) -> bool:
         position: int64_t = 0
@@ -233,6 +264,8 @@ class RecallingTypeStages:
     memo_of: object
     is_recalled: cython.bint
     listed: Column32  # the saved index of each of the object's records
+    own_types: Run  # the records that it was the first to bring
+    own_ids: Run
     piece: Piece
 
     def __init__(self, link: Link, saved: SavedTypes, memo_of: Callable[[Source], Memo]) -> None:
@@ -246,7 +279,10 @@ class RecallingTypeStages:
         if source.saved_indices is None:
             self.stages.prepare(source)
         else:
-            lend_record(source.saved_indices, self.listed)
+            exchange = self.piece.exchange
+            exchange.start_recalling(source.saved_indices)
+            exchange.in_place(self.listed)
+            self.own_types, self.own_ids = next_run(exchange), next_run(exchange)
             memo.count("types")
 
     def commit(self, source: TypeSource) -> None:
@@ -257,18 +293,37 @@ class RecallingTypeStages:
         self.stages.new_types.start()
         self.stages.new_ids.start()
         with cython.nogil:
-            for row in range(self.listed.size):
-                saved = self.listed.get(row)
-                if saved and not self.saved.renumbered(saved):
-                    self.add_record(saved)
+            if self.lacks_only_own_records():
+                for number in range(self.own_types.first, self.own_types.end):
+                    self.add_record((FIRST_TYPE_INDEX + number) << 1)
+                for number in range(self.own_ids.first, self.own_ids.end):
+                    self.add_record((FIRST_TYPE_INDEX + number) << 1 | IS_ID)
+            else:
+                for row in range(self.listed.size):
+                    self.add_record(self.listed.get(row))
         self.stages.new_types.reserve(source.source)
         self.stages.new_ids.reserve(source.source)
+
+    @cython.cfunc
+    @cython.nogil
+    def lacks_only_own_records(self) -> cython.bint:
+        """That is so for most objects. Finding it out is quicker than adding record by record, as nothing branches."""
+        lacking: int64_t = 0
+        for row in range(self.listed.size):
+            saved = self.listed.get(row)
+            first = self.own_types.first + (saved & IS_ID) * (self.own_ids.first - self.own_types.first)
+            is_anothers: cython.bint = (saved >> 1) - FIRST_TYPE_INDEX < first
+            is_unmet: cython.bint = self.saved.renumbered(saved) == 0
+            lacking += is_anothers & is_unmet
+        return lacking == 0
 
     @cython.cfunc
     @cython.inline
     @cython.nogil
     def add_record(self, saved: int64_t) -> None:
         number = (saved >> 1) - FIRST_TYPE_INDEX
+        if number < 0 or self.saved.renumbered(saved):
+            return
         if saved & IS_ID:
             add_saved_record(self.stages.new_ids, self.saved.ids, number)
             self.saved.merged.function_types.append(self.saved.renumbered(self.saved.function_types.get(number)))
@@ -332,5 +387,5 @@ class RecallingTypeStages:
 @cython.inline
 @cython.nogil
 def add_saved_record(new: NewRecords, saved: SavedStream, number: int64_t) -> None:
-    new.stream.saved_indices.set(number, new.stream.next_index())
+    new.stream.saved_indices.set(new.stream.first_saved + number, new.stream.next_index())
     new.add(number, saved.sizes.get(number))
