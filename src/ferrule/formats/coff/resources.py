@@ -35,6 +35,7 @@ ENTRY = struct.Struct("<II")
 DATA_ENTRY = struct.Struct("<II8x")
 IS_OFFSET = 0x8000_0000  # of a string, in an entry's first field; of a subdirectory, in its second
 LEVELS = 3
+FIRST_DATA_ALIGNMENT = 16
 DATA_ALIGNMENT = 8
 
 
@@ -127,7 +128,7 @@ def write_tree(resources: dict[Path, bytes]) -> tuple[bytes, list[int]]:
             tree += ENTRY.pack(key if isinstance(key, int) else (end + len(strings)) | IS_OFFSET, offsets[(*node, key)])
             if isinstance(key, str):
                 strings += struct.pack("<H", len(encode(key)) // 2) + encode(key)
-    data = strings + bytes(-(end + len(strings)) % DATA_ALIGNMENT)
+    data = strings + bytes(-(end + len(strings)) % FIRST_DATA_ALIGNMENT)
     for path in paths:
         tree += DATA_ENTRY.pack(end + len(data), len(resources[path]))
         data += resources[path] + bytes(-len(resources[path]) % DATA_ALIGNMENT)
