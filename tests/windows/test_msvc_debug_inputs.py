@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from ferrule.core.errors import Diagnostics, FerruleError
-from ferrule.formats.pdb import msf
+from ferrule.formats.pdb import page_sizes
 from ferrule.linkers.pe.link import link as link_in_process
 from tests.support.codeview import record, with_codeview
 from tests.support.commands import run, write
@@ -134,7 +134,7 @@ def test_a_stripped_pdb():
 
 
 def test_the_page_size_grows_with_the_pdb(monkeypatch):
-    monkeypatch.setattr(msf, "MAX_PAGES", 100)
+    monkeypatch.setattr(page_sizes, "MAX_PAGES", 100)
     write("types.bin", b"".join(record(LF_STRING_ID, bytes(4) + b"%d" % n + bytes(60000)) for n in range(15)))
     big = assemble("a", START + '.section .debug$T,"dr"\n.long 4\n.incbin "types.bin"\n')
     link_in_process(options_for(big, *BARE, "/debug"), Diagnostics())

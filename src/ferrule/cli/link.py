@@ -8,7 +8,7 @@ import sys
 from ferrule import __version__
 from ferrule.api import windows
 from ferrule.cli.report import Reporter, print_times
-from ferrule.linkers.pe.command_line import LinkCommand, expand_link_arguments, read_link_flags
+from ferrule.linkers.pe.command_line import LinkCommand, expand_link_arguments, has_flag, read_link_flags
 from ferrule.linkers.pe.flags import split_flag
 from ferrule.linkers.pe.link import LinkResult
 from ferrule.linkers.pe.search import CLANGS_RUNTIME
@@ -82,7 +82,7 @@ def run(arguments: list[str], reporter: Reporter) -> LinkResult | None:
         lib.run(arguments[1:], reporter)
         return None
     arguments = expand_link_arguments(arguments, os.environ)
-    if any(word == "--help" or split_flag(word)[0] in ("?", "help") for word in arguments):
+    if has_flag(arguments, "?", "help", "-help"):
         print(HELP)
         return None
     if "--version" in arguments:

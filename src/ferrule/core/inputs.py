@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import os
 
 from ferrule.core.errors import FerruleError, FormatError, file_error
@@ -60,11 +61,13 @@ class InputFiles:
     def open(self, path: str) -> Source:
         self.paths.append(path)
         try:
-            with open(path, "rb", buffering=0) as file:
-                status = os.fstat(file.fileno())
-                large = status.st_size >= SMALLEST_MAPPED
-                mapping = map_file(file.fileno(), status.st_size) if large else None
-                owner = file.readall() if mapping is None else mapping
+            descriptor = os.open(path, os.O_RDONLY)
+            try:
+                status = os.fstat(descriptor)
+                mapping = map_file(descriptor, status.st_size) if status.st_size >= SMALLEST_MAPPED else None
+                owner = io.FileIO(descriptor, closefd=False).readall() if mapping is None else mapping
+            finally:
+                os.close(descriptor)
         except OSError as error:
             raise file_error("open", path, error) from error
         if mapping is not None:

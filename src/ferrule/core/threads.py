@@ -68,8 +68,11 @@ class Workers:
                 stages.commit(item)
                 stages.finish(item)
             return
-        pipeline = Pipeline(items, make_stages, STAGES_PER_THREAD * self.count)
-        self.run(pipeline.work, len(items), pipeline.failures)
+        from ferrule.core.pipeline import Pipeline
+
+        failures = Failures()
+        pipeline = Pipeline(items, make_stages, STAGES_PER_THREAD * self.count, failures)
+        self.run(pipeline.work, len(items), failures)
 
     def run(self, work: Callable[[], None], task_count: int, failures: Failures) -> None:
         helpers: list[Helper] = []
@@ -135,75 +138,3 @@ class Failures:
             self.errors[number] = error
             return False
         return True
-
-
-class Pipeline:
-    """No thread waits for its turn to commit: it leaves a prepared item for whoever commits the one before."""
-
-    def __init__(self, items: Sequence[Item], make_stages: Callable[[], Stages[Item]], limit: int) -> None:
-        self.items: Sequence[object] = items
-        self.make_stages: Callable[[], Stages[object]] = make_stages  # type: ignore[assignment]
-        self.failures = Failures()
-        self.lock = _thread.allocate_lock()
-        self.limit = limit
-        self.in_flight = 0
-        self.idle: list[Stages[object]] = []
-        self.prepared: dict[int, Stages[object]] = {}
-        self.next_to_prepare = 0
-        self.next_to_commit = 0
-        self.sleepers: list[_thread.LockType] = []
-
-    def work(self) -> None:
-        try:
-            while self.step():
-                pass
-        finally:
-            with self.lock:
-                self.wake_all()
-
-    def step(self) -> bool:
-        """Do the most urgent thing. Return False when what is left will be done by other threads."""
-        with self.lock:
-            ready = self.prepared.pop(self.next_to_commit, None)
-            if ready is not None:
-                number = self.next_to_commit
-            elif self.next_to_prepare == len(self.items) or self.failures.errors:
-                return False
-            elif self.in_flight < self.limit:
-                number = self.next_to_prepare
-                self.next_to_prepare += 1
-                self.in_flight += 1
-                reused = self.idle.pop() if self.idle else None
-            else:
-                number = -1
-                alarm = _thread.allocate_lock()
-                alarm.acquire()
-                self.sleepers.append(alarm)
-        if ready is not None:
-            self.commit_and_finish(number, ready)
-        elif number >= 0:
-            self.failures.attempt(number, lambda item: self.prepare(number, item, reused), self.items[number])
-        else:
-            alarm.acquire()
-        return True
-
-    def prepare(self, number: int, item: object, reused: Stages[object] | None) -> None:
-        stages = reused or self.make_stages()
-        stages.prepare(item)
-        self.prepared[number] = stages
-
-    def commit_and_finish(self, number: int, stages: Stages[object]) -> None:
-        if not self.failures.attempt(number, stages.commit, self.items[number]):
-            return
-        with self.lock:
-            self.next_to_commit += 1
-            self.wake_all()
-        self.failures.attempt(number, stages.finish, self.items[number])
-        with self.lock:
-            self.idle.append(stages)
-            self.in_flight -= 1
-            self.wake_all()
-
-    def wake_all(self) -> None:
-        while self.sleepers:
-            self.sleepers.pop().release()

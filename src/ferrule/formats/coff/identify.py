@@ -31,7 +31,7 @@ SIGNATURES = {
 
 
 def identify(data: memoryview) -> str:
-    machine = int.from_bytes(data[:2], "little")
+    machine = data[0] | data[1] << 8 if len(data) >= 2 else None
     if machine in MACHINE_NAMES:
         return OBJECT
     head = bytes(data[: CLASS_ID_FIELD.stop])
@@ -42,4 +42,4 @@ def identify(data: memoryview) -> str:
     for signature, kind in SIGNATURES.items():
         if head.startswith(signature):
             return kind
-    return OBJECT if machine == IMAGE_FILE_MACHINE_UNKNOWN and len(head) >= 2 else UNKNOWN
+    return OBJECT if machine == IMAGE_FILE_MACHINE_UNKNOWN else UNKNOWN

@@ -15,45 +15,57 @@ from __future__ import annotations
 
 import struct
 
+import cython
 import xxhash
+from cython.cimports.libc.stdint import int64_t, uint64_t
 
+from ferrule.core.arena import Arena
 from ferrule.core.errors import FerruleError
 from ferrule.core.outputs import OutputFile
-from ferrule.formats.pdb.page_sizes import PagesTooSmallError
+from ferrule.core.span import borrow, part
+from ferrule.core.write_queue import WriteQueue
+from ferrule.formats.pdb import page_sizes
 
 MAGIC = b"Microsoft C/C++ MSF 7.00\r\n\x1aDS\0\0\0"
 # magic, page size, which free page map is in use, page count, directory size, page of the directory's page list
 SUPERBLOCK = struct.Struct("<32sIIII4xI")
 FREE_MAP_PAGES = (1, 2)
 DIRECTORY_MAP_PAGE = 3
-MAX_PAGES = 1 << 20
 MAX_STREAM_SIZE = 0x7FFF_FFFF
 NO_STREAM = 0xFFFF
+LARGEST_QUEUED = 48 << 10
 
 Space = list[tuple[int, int]]  # file offsets and sizes
 
 
+@cython.final
+@cython.cclass
 class Stream:
+    msf: MsfWriter
+    number: int64_t
+    size: int64_t
+    pages: list[int]
+
     def __init__(self, msf: MsfWriter, number: int) -> None:
         self.msf = msf
         self.number = number
-        self.size = 0
-        self.pages: list[int] = []
+        self.pages = []
 
-    def reserve(self, size: int) -> Space:
+    def reserve(self, size: int64_t) -> Space:
         """Lengthen the stream, and return where in the file its new bytes go."""
+        msf = self.msf
         if self.size + size > MAX_STREAM_SIZE:
-            raise FerruleError(f"{self.msf.file.path}: one of the PDB's streams would exceed the format's 2 GiB")
-        page_size = self.msf.page_size
-        slack = len(self.pages) * page_size - self.size
-        space = [((self.pages[-1] + 1) * page_size - slack, min(slack, size))] if slack and size else []
+            raise FerruleError(f"{msf.file.path}: one of the PDB's streams would exceed the format's 2 GiB")
+        slack: int64_t = len(self.pages) * msf.page_size - self.size
+        space = [((self.pages[-1] + 1) * msf.page_size - slack, min(slack, size))] if slack and size else []
         self.size += size
         size -= slack
         while size > 0:
-            run = self.msf.allocate(-(-size // page_size))
-            self.pages += run
-            space.append((run.start * page_size, min(size, len(run) * page_size)))
-            size -= len(run) * page_size
+            first = msf.page_count
+            count = msf.allocate((size + msf.page_size - 1) // msf.page_size)
+            self.pages.extend(range(first, first + count))
+            space.append((first * msf.page_size, min(size, count * msf.page_size)))
+            size -= count * msf.page_size
         return space
 
     def append(self, *parts: bytes | memoryview) -> None:
@@ -61,13 +73,26 @@ class Stream:
             self.msf.fill(self.reserve(len(data)), data)
 
 
+@cython.final
+@cython.cclass
 class MsfWriter:
-    def __init__(self, file: OutputFile, page_size: int) -> None:
+    file: OutputFile
+    arena: Arena
+    page_size: int64_t
+    page_count: int64_t
+    max_pages: int64_t
+    streams: list[Stream]
+    queue: WriteQueue
+    idle_queues: list[WriteQueue]
+
+    def __init__(self, file: OutputFile, page_size: int, arena: Arena) -> None:
         self.file = file
+        self.arena = arena
         self.page_size = page_size
         self.page_count = DIRECTORY_MAP_PAGE + 1
-        self.streams: list[Stream] = []
-        self.hashes: dict[int, bytes] = {}
+        self.max_pages = page_sizes.MAX_PAGES
+        self.streams = []
+        self.queue, self.idle_queues = WriteQueue(arena), []
 
     def new_stream(self) -> Stream:
         if len(self.streams) == NO_STREAM:
@@ -75,32 +100,54 @@ class MsfWriter:
         self.streams.append(Stream(self, len(self.streams)))
         return self.streams[-1]
 
-    def allocate(self, wanted: int) -> range:
-        """Take up to this many adjacent pages."""
-        start = self.page_count
-        to_next_map = (FREE_MAP_PAGES[0] - start) % self.page_size
-        run = range(start, start + min(wanted, to_next_map))
-        self.page_count = run.stop + (len(FREE_MAP_PAGES) if len(run) == to_next_map else 0)
-        if self.page_count > MAX_PAGES:
+    @cython.cfunc
+    def allocate(self, wanted: int64_t) -> int64_t:
+        """Take up to this many adjacent pages, and return how many."""
+        to_next_map: int64_t = (FREE_MAP_PAGES[0] - self.page_count) % self.page_size
+        count = min(wanted, to_next_map)
+        self.page_count += count + (len(FREE_MAP_PAGES) if count == to_next_map else 0)
+        if self.page_count > self.max_pages:
             raise self.too_large()
         self.file.grow(self.page_count * self.page_size)
-        return run
+        return count
 
-    def too_large(self) -> PagesTooSmallError:
-        return PagesTooSmallError(f"{self.file.path}: the PDB is too large for pages of {self.page_size} bytes")
+    def too_large(self) -> FerruleError:
+        message = f"{self.file.path}: the PDB is too large for pages of {self.page_size} bytes"
+        return page_sizes.PagesTooSmallError(message)
 
     def fill(self, space: Space, data: bytes | memoryview) -> None:
         view = memoryview(data)
-        assert len(view) == sum(size for _, size in space), "reserved space must be filled exactly"
-        if space:
-            self.hashes[space[0][0]] = xxhash.xxh3_128_digest(view)
+        whole = borrow(view)
+        at: int64_t = 0
         for offset, size in space:
-            self.file.write_at(offset, view[:size])
-            view = view[size:]
+            if whole.size <= LARGEST_QUEUED:
+                while not self.queue.has_room_for(size):
+                    self.flush()
+                self.queue.add(offset, part(whole, at, size))
+            else:
+                self.file.write_at(offset, view[at : at + size])
+            at += size
+        assert at == whole.size, "reserved space must be filled exactly"
+        if whole.size > LARGEST_QUEUED:
+            digest = memoryview(xxhash.xxh3_128_digest(view))
+            self.queue.count(space[0][0], borrow(digest))
+
+    def flush(self) -> None:
+        """Other threads go on with another queue meanwhile."""
+        empty = self.idle_queues.pop() if self.idle_queues else WriteQueue(self.arena)  # this may let one in
+        full, self.queue = self.queue, empty
+        full.flush(self.file)
+        self.idle_queues.append(full)
 
     def content_hash(self) -> bytes:
-        """Return a 128-bit hash of all that has been written so far."""
-        return xxhash.xxh3_128_digest(b"".join(digest for _, digest in sorted(self.hashes.items())))
+        """Return a 128-bit hash of all that has been filled so far."""
+        queue: WriteQueue
+        self.flush()
+        low: uint64_t = 0
+        high: uint64_t = 0
+        for queue in (self.queue, *self.idle_queues):
+            low, high = low ^ queue.digest.low, high ^ queue.digest.high
+        return xxhash.xxh3_128_digest(struct.pack("<QQ", low, high))
 
     def finish(self) -> None:
         numbers = [len(self.streams), *(stream.size for stream in self.streams)]
@@ -112,6 +159,7 @@ class MsfWriter:
         if len(directory_map) > self.page_size:
             raise self.too_large()
         self.file.write_at(DIRECTORY_MAP_PAGE * self.page_size, directory_map)
+        self.flush()
         self.write_free_maps()
         fields = self.page_size, FREE_MAP_PAGES[1], self.page_count, directory.size, DIRECTORY_MAP_PAGE
         self.file.write_at(0, SUPERBLOCK.pack(MAGIC, *fields))

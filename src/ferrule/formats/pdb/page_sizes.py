@@ -2,6 +2,7 @@
 
 from ferrule.core.errors import FerruleError
 
+MAX_PAGES = 1 << 20
 PAGE_SIZES = (4096, 8192, 16384, 32768)
 
 

@@ -25,6 +25,9 @@ class LinkCommand:
 
     def apply(self, argument: str) -> None:
         name = split_flag(argument)[0]
+        if not argument.startswith("-") and (not name or "/" in name):  # most arguments
+            self.reader.add_file(argument, lazy=self.reader.within_library)
+            return
         if name in REPORTS:
             self.reports.add(name)
             return
@@ -49,9 +52,14 @@ class LinkCommand:
                 raise FerruleError(f"SOURCE_DATE_EPOCH: {error}") from error
 
 
+def has_flag(arguments: list[str], *names: str) -> bool:
+    """Look for flags that have no value."""
+    return not {lead + name for lead in "/-" for name in names}.isdisjoint(map(str.lower, arguments))
+
+
 def expand_link_arguments(arguments: list[str], environment: Mapping[str, str]) -> list[str]:
     split = split_gnu if "--rsp-quoting=posix" in arguments else split_windows
-    if not any(split_flag(word)[0] == "lldignoreenv" for word in arguments):
+    if not has_flag(arguments, "lldignoreenv"):
         arguments = [
             *split_windows(environment.get("LINK", "")),
             *arguments,
@@ -65,7 +73,7 @@ def read_link_flags(arguments: list[str], environment: Mapping[str, str]) -> Lin
     command = LinkCommand()
     for argument in arguments:
         command.apply(argument[1:] if argument.startswith("--") and "color-diagnostics" in argument else argument)
-    if not command.options.mingw and not any(split_flag(word)[0] == "lldignoreenv" for word in arguments):
+    if not command.options.mingw and not has_flag(arguments, "lldignoreenv"):
         command.options.system_library_paths += filter(None, environment.get("LIB", "").split(";"))
     command.read_environment(environment)
     return command

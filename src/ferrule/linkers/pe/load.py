@@ -64,13 +64,13 @@ class Loader:
 
     def add_named_inputs(self) -> None:
         options = self.link.options
-        named_whole = {identity(self.find(name)) for name in options.whole_archives}
+        named_whole = {self.search.identity(self.find(name)) for name in options.whole_archives}
         for file in options.inputs:
             path = self.find(file.path)
             whole = (
                 file.whole_archive
                 or options.all_archives_whole
-                or (bool(named_whole) and identity(path) in named_whole)
+                or (bool(named_whole) and self.search.identity(path) in named_whole)
             )
             self.enqueue(Input(path, whole_archive=whole, lazy=file.lazy))
 
@@ -78,7 +78,7 @@ class Loader:
         return self.search.find_input(name) or name
 
     def enqueue(self, file: Input) -> None:
-        key = identity(file.path)
+        key = self.search.identity(file.path)
         if key not in self.seen_files:
             self.queue.append(file)
         if key is not None:
@@ -224,10 +224,11 @@ class LoadStages:
         pass
 
     def read(self, item: Registered) -> None:
-        with item.source:
-            if isinstance(item, InputObject):
+        if isinstance(item, InputObject):
+            with item.source:
                 (self.scans or self.scanner).scan(item)
-            elif isinstance(item, Library):
+        elif isinstance(item, Library):
+            with item.source:
                 item.read_index()
 
     def resolve(self, item: Registered) -> None:
@@ -237,6 +238,7 @@ class LoadStages:
             loader.resolver.add_archive(item.number, item.index, item.digests)
         elif isinstance(item, Import):
             define_import_symbols(loader.link, item)
+            return  # it asks for nothing
         else:
             with item.source:
                 loader.resolver.add_object(item, self.scanner.claims)
@@ -247,11 +249,3 @@ class LoadStages:
                 for name in loader.directives.apply(bytes(self.scanner.directives.view()), item.source):
                     loader.add_default_library(name, str(item))
         loader.enqueue_wanted_members()
-
-
-def identity(path: str) -> tuple[int, int] | None:
-    try:
-        status = os.stat(path)
-    except OSError:
-        return None
-    return status.st_dev, status.st_ino

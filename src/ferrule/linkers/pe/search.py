@@ -18,6 +18,7 @@ class FileSearch:
         self.folders = ["", *folders]
         self.system_folders = system_folders or []
         self.overlay: Overlay | None = None
+        self.identities: dict[str, tuple[int, int] | None] = {}
         self.listings: dict[str, dict[str, str]] = {}
 
     def folders_for(self, name: str) -> list[str]:
@@ -30,18 +31,28 @@ class FileSearch:
 
     def find(self, name: str) -> str | None:
         """A name with a folder in it is looked up in the search path too, unless it is absolute."""
-        if not self.overlay and exists(name):
+        if not self.overlay and self.identity(name):
             return name
         name = name.replace("\\", os.sep)
         paths = [name] if os.path.isabs(name) else [os.path.join(folder, name) for folder in self.folders_for(name)]
         if self.overlay:
             paths = [self.overlay.real_path(path) for path in paths]
-        return next(filter(exists, paths), None) or next(filter(None, map(self.in_any_case, paths)), None)
+        return next(filter(self.identity, paths), None) or next(filter(None, map(self.in_any_case, paths)), None)
+
+    def identity(self, path: str) -> tuple[int, int] | None:
+        """Return what two paths of one file share, or None if there is no such file."""
+        if path not in self.identities:
+            try:
+                status = os.stat(path)
+                self.identities[path] = None if stat.S_ISDIR(status.st_mode) else (status.st_dev, status.st_ino)
+            except OSError:
+                self.identities[path] = None
+        return self.identities[path]
 
     def in_any_case(self, path: str) -> str | None:
         folder, name = os.path.split(path)
         found = self.listing(folder).get(name.lower())
-        return found if found and exists(found) else None
+        return found if found and self.identity(found) else None
 
     def listing(self, folder: str) -> dict[str, str]:
         """Return the path of each of a folder's entries, by its name in lower case."""
@@ -77,13 +88,6 @@ def search_for(link: Link) -> FileSearch:
 
         search.system_folders = microsofts_folders(link, search)
     return search
-
-
-def exists(path: str) -> bool:
-    try:
-        return not stat.S_ISDIR(os.stat(path).st_mode)
-    except OSError:
-        return False
 
 
 def has_extension(name: str) -> bool:

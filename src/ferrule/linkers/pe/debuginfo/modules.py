@@ -53,6 +53,7 @@ if TYPE_CHECKING:
     from ferrule.core.threads import Stages
 
 SECTIONS_AHEAD = 4
+MANY_GLOBALS = 1024  # fewer take less time than getting the GIL back
 
 
 @cython.final
@@ -278,14 +279,17 @@ class ModuleStages:
     def commit(self, file: InputObject) -> None:
         tables, stream = self.tables, self.rewriter.stream
         self.warn_of_unknowns(file)
+        globals_start: int64_t = tables.records_stream.size
         with file.source:
-            for field in self.rewriter.string_fields.to_list():
+            for row in range(self.rewriter.string_fields.size):
+                field = self.rewriter.string_fields.get(row)
                 name = to_bytes(c_string(self.strings, u32(stream.span(), field)))
                 stream.put32(field, tables.source_files.strings.add(name))
-        globals_start: int64_t = tables.records_stream.size
-        with file.source, cython.nogil:
-            globals_end = tables.add_globals(self.rewriter.offered, globals_start)
-            self.add_checksums()
+            if self.rewriter.offered.ends.size < MANY_GLOBALS:
+                globals_end = self.add_to_tables(globals_start)
+            else:
+                with cython.nogil:
+                    globals_end = self.add_to_tables(globals_start)
         if self.files.size > MAX_FILES_PER_MODULE:
             raise FerruleError(f"{file}: a PDB can list at most {MAX_FILES_PER_MODULE:,} source files for one object")
         tables.frames.add(self.frames.span(), self.old_frames.span(), self.strings)
@@ -296,6 +300,13 @@ class ModuleStages:
         module.files = bytes(self.files.view())
         self.globals_space = tables.records_stream.reserve(globals_end - globals_start)
         self.writes = module.reserve_stream(tables.records_stream.msf, stream.view(), self.lines.view())
+
+    @cython.cfunc
+    @cython.nogil
+    def add_to_tables(self, globals_start: int64_t) -> int64_t:
+        """Return where the module's global records end."""
+        self.add_checksums()
+        return self.tables.add_globals(self.rewriter.offered, globals_start)
 
     @cython.cfunc
     @cython.nogil
@@ -316,7 +327,7 @@ class ModuleStages:
             at = after_checksum(self.checksums, at)
 
     def warn_of_unknowns(self, file: InputObject) -> None:
-        for kind in sorted(set(self.rewriter.unknown_kinds.to_list())):
+        for kind in sorted(set(self.rewriter.unknown_kinds.to_list())) if self.rewriter.unknown_kinds.size else ():
             self.link.warn_once(f"symbol records of the unknown kind {kind:#06x} are skipped", file)
         if self.unknown_subsection:
             self.link.warn_once(
@@ -326,8 +337,11 @@ class ModuleStages:
             self.link.warn_once("symbols in a format older than Visual C++ 7's are skipped", file)
 
     def finish(self, file: InputObject) -> None:
-        with cython.nogil:
+        if self.rewriter.offered.ends.size < MANY_GLOBALS:
             self.rewriter.offered.drop_rejected()
+        else:
+            with cython.nogil:
+                self.rewriter.offered.drop_rejected()
         for space, data in [(self.globals_space, self.rewriter.offered.records.view()), *self.writes]:
             self.tables.records_stream.msf.fill(space, data)
         self.writes = []

@@ -59,6 +59,7 @@ END_MARKER = 4  # of precompiled types: it has an index, but is not copied
 # A merged index is kept above this bit, which says whose numbering it is in: set for the ids', clear for the types'.
 IS_ID = 1
 
+MANY_RECORDS = 1024  # fewer take less time to look up than getting the GIL back does
 BYTES_PER_DISTINCT_RECORD = 200  # of input, roughly; it only sizes the tables
 
 
@@ -380,12 +381,20 @@ class TypeStages:
             self.link.warn_once(f"type records of the unknown kind {kind:#06x} are copied as they are", source.source)
         self.new_types.start()
         self.new_ids.start()
-        with cython.nogil:
-            for position in range(self.order.size):
-                self.assign_index(position)
+        if self.order.size < MANY_RECORDS:
+            self.assign_indices()
+        else:
+            with cython.nogil:
+                self.assign_indices()
         self.new_types.reserve(source.source)
         self.new_ids.reserve(source.source)
         self.publish(source)
+
+    @cython.cfunc
+    @cython.nogil
+    def assign_indices(self) -> None:
+        for position in range(self.order.size):
+            self.assign_index(position)
 
     def publish(self, source: TypeSource) -> None:
         source.indices = source.id_indices = self.indices
@@ -430,8 +439,10 @@ class TypeStages:
         return True
 
     def finish(self, source: TypeSource) -> None:
-        self.copy_records(source, self.new_types)
-        self.copy_records(source, self.new_ids)
+        new: NewRecords
+        for new in (self.new_types, self.new_ids):
+            if new.numbers.size:
+                self.copy_records(source, new)
         source.release()
 
     def copy_records(self, source: TypeSource, new: NewRecords) -> None:

@@ -1,0 +1,3 @@
+from cython import p_const_uchar
+
+def pwrite(descriptor: int, data: p_const_uchar, size: int, offset: int) -> int: ...
