@@ -103,8 +103,9 @@ def test_visibility_is_as_without_lto(kind):
     link("-dylib", first, "-load_hidden", archive("b.a", second), "-u", "__Z1bv")
     assert exports() >= {"__Z1av", "_counter"} and "__Z1bv" in symbols("out").keys() - exports()
     first, second = (build(f"{n}.cpp", source, f"-DNAME={n}", "-O1", k) for n, k in (("a", kind), ("b", NATIVE)))
-    link("-dylib", first, second)
-    assert exports() == {"__Z1av", "__Z1bv", "_counter"}
+    for inputs in ((first, second), (second, first)):
+        link("-dylib", *inputs, "-fatal_warnings")
+        assert exports() == {"__Z1av", "__Z1bv", "_counter"}
 
 
 @both_kinds

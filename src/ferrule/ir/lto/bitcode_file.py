@@ -34,7 +34,7 @@ HEADER = struct.Struct("<I" + "8s" * 9)
 PAIR = struct.Struct("<II")
 MODULE = struct.Struct("<II4x")
 COMDAT = struct.Struct("<8sI")
-SYMBOL = struct.Struct("<8s8siI")
+SYMBOL = struct.Struct("<IIIIiI")
 EXTRA = struct.Struct("<II8x8s")
 OLDEST_VERSION = 3
 SELECT_LARGEST = 2
@@ -66,10 +66,10 @@ class BitcodeSymbol:
         self.ir_name = ir_name  # empty for a symbol of inline assembly
         self.module = module  # its number within the file
         self.is_defined = not flags & FB_UNDEFINED
-        self.is_weak = bool(flags & FB_WEAK)
-        self.is_common = bool(flags & FB_COMMON)
-        self.is_alias = bool(flags & FB_INDIRECT)
-        self.is_used = bool(flags & FB_USED) or not ir_name  # in a way that the optimiser cannot see
+        self.is_weak = flags & FB_WEAK != 0
+        self.is_common = flags & FB_COMMON != 0
+        self.is_alias = flags & FB_INDIRECT != 0
+        self.is_used = flags & FB_USED != 0 or not ir_name  # in a way that the optimiser cannot see
         self.flags = flags
 
 
@@ -114,18 +114,19 @@ class BitcodeFile:
         extra_rows = EXTRA.iter_unpack(self.rows(extras, EXTRA))
         self.symbols: list[BitcodeSymbol] = []
         self.sections: set[bytes] = set()  # that any symbol, even a local one, asks for by name
+        strings = self.strings
         ranges = MODULE.iter_unpack(self.rows(modules, MODULE))
         for module, (first, end) in zip(range(module_count), ranges, strict=True):
-            for name, ir_name, comdat, bits in rows[first:end]:
+            for at, size, ir_at, ir_size, comdat, bits in rows[first:end]:
                 if bits & FB_HAS_UNCOMMON:
-                    size, alignment, section = next(extra_rows)
+                    common_size, alignment, section = next(extra_rows)
                     self.sections.add(self.string(section))
                 if bits & FB_GLOBAL and not bits & FB_FORMAT_SPECIFIC:
-                    symbol = BitcodeSymbol(self.string(name), self.string(ir_name), bits, module)
+                    symbol = BitcodeSymbol(strings[at : at + size], strings[ir_at : ir_at + ir_size], bits, module)
                     if comdat >= 0:
                         symbol.comdat, symbol.selection = groups[comdat]
                     if bits & FB_HAS_UNCOMMON:
-                        symbol.common_size, symbol.common_alignment = size, alignment
+                        symbol.common_size, symbol.common_alignment = common_size, alignment
                     self.symbols.append(symbol)
 
     def string(self, field: bytes) -> bytes:

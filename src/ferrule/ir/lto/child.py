@@ -121,7 +121,7 @@ class Generator:
 
     def compile_full(self) -> None:
         generator = self.full_generator()
-        for name in self.preserved_names():
+        for name in set(self.preserved_names()).difference(self.job["outside_merged"]):
             self.call("lto_codegen_add_must_preserve_symbol", generator, name)
         if self.job["keeps_stages"]:
             write(self.path("0.0.preopt.bc"), self.modules[0])

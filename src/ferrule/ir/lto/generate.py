@@ -106,6 +106,7 @@ class Backend:
             "names": [os.fsencode(f"{source} #{number}") for number, source in enumerate(self.sources)],
             "preserved": sorted(preserved),
             "hidden": list(hidden),
+            "outside_merged": self.outside_merged(),
             "flags": list(map(os.fsencode, flags + settings.llvm_flags)),
             "code_flags": list(map(os.fsencode, self.code_flags)),
             "cpu": os.fsencode(settings.cpu),
@@ -113,6 +114,11 @@ class Backend:
             "cache": os.fsencode(self.cache or ""),
             "keeps_stages": settings.keeps_stages,
         }
+
+    def outside_merged(self) -> list[bytes]:
+        """The merged module may have copies of these to inline, and libLTO would complain of preserving those."""
+        full, prevailing = set(self.full), self.plan.prevailing
+        return list({each.name for file in full for each in file.symbols if prevailing.get(each.name) not in full})
 
     def modules(self) -> Iterator[memoryview | bytearray]:
         """libLTO's cache keys leave out LLVM's flags, but hold each module's hash. So the flags are mixed into that."""
