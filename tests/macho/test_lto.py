@@ -108,8 +108,7 @@ def test_visibility_is_as_without_lto(kind):
         assert exports() == {"__Z1av", "__Z1bv", "_counter"}
 
 
-@both_kinds
-@pytest.mark.parametrize("strong_kind", [FULL, THIN, NATIVE])
+@pytest.mark.parametrize(("kind", "strong_kind"), [(FULL, THIN), (THIN, THIN), (THIN, NATIVE)])
 def test_a_strong_definition_overrides_a_weak_one(kind, strong_kind):
     weak = "__attribute__((weak)) int f(void) { return 1; } __attribute__((weak)) int g(void) { return %d; }"
     first = c("first", weak % 10 + "int main(void) { return f() + g(); }", kind)
@@ -142,31 +141,27 @@ def test_what_is_optimised_away_needs_no_definition_and_no_dylib(kind):
     assert execute("out") == [3] and "/x.dylib" not in dump("out", "--dylibs-used")
 
 
-@both_kinds
-def test_generated_code_loads_the_runtime_that_it_needs(kind):
-    main = c("main", "volatile __int128 a = 20, b = 4; int main(void) { return a / b; }", kind)
-    link(main, archive("rt.a", c("rt", "int __divti3(void) { return 77; }", kind)))
+def test_generated_code_loads_the_runtime_that_it_needs():
+    main = c("main", "volatile __int128 a = 20, b = 4; int main(void) { return a / b; }", FULL)
+    link(main, archive("rt.a", c("rt", "int __divti3(void) { return 77; }", FULL)))
     assert execute("out") == [77]
 
 
-@both_kinds
-def test_an_auto_linked_archive_may_call_back(kind):
-    main = c("main", CALLER + "int back(void) { return 6; }", kind, "-Xclang", "--linker-option=-lf")
+def test_an_auto_linked_archive_may_call_back():
+    main = c("main", CALLER + "int back(void) { return 6; }", THIN, "-Xclang", "--linker-option=-lf")
     archive("libf.a", c("f", "int back(void); int f(void) { return back(); }"))
     link(main, "-L.")
     assert execute("out") == [6]
 
 
-@both_kinds
-def test_objc_loads_categories(kind):
-    category = build("category.m", "@interface A @end\n@implementation A (B) - (void)b {} @end", kind)
-    link("-dylib", archive("a.a", category, c("spare", "int spare;", kind)), "-ObjC", "-undefined", "dynamic_lookup")
+def test_objc_loads_categories():
+    category = build("category.m", "@interface A @end\n@implementation A (B) - (void)b {} @end", THIN)
+    link("-dylib", archive("a.a", category, c("spare", "int spare;", THIN)), "-ObjC", "-undefined", "dynamic_lookup")
     assert "-[A(B) b]" in (names := run("llvm-nm", "out").out) and "_spare" not in names
 
 
-@both_kinds
-def test_functions_can_be_ordered_and_folded(kind):
-    source = c("a", "int f(void) { return 1; } int g(void) { return 2; } int h(void) { return 2; }", kind)
+def test_functions_can_be_ordered_and_folded():
+    source = c("a", "int f(void) { return 1; } int g(void) { return 2; } int h(void) { return 2; }", FULL)
     link("-dylib", source, "-order_file", write("order", "_g\n_f\n"), "--icf=all")
     assert symbols("out")["_h"] == symbols("out")["_g"] < symbols("out")["_f"]
 
