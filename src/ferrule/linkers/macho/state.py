@@ -89,10 +89,6 @@ class Link:
         self.thunk_bodies = Column32(self.arena)  # by atom, if there are any
         self.method_lists: MethodLists | None = None
         self.relink: Relink | None = None
-        self.outputs = Outputs()  # which all slices share
-        self.kept_objects: dict[
-            str, int
-        ] = {}  # the paths of what LTO made, and the times that the debug map gives them
 
     def start_relinking(self, state: State | None) -> None:
         if state:
