@@ -8,8 +8,11 @@ import random
 import shutil
 import sysconfig
 import tempfile
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 from benchmarks.corpus.driver import DEFAULT_OUT
 from benchmarks.corpus.host import once
@@ -32,6 +35,15 @@ SNAPSHOTS_HEADER = """\
 |--:|--:|--:|--:|--:|--:|--:|--:|"""
 
 
+Result = TypeVar("Result")
+
+
+def apart(task: Callable[..., Result], *arguments: object) -> Result:
+    """A command's peak memory is never less than that of the process that starts it, so this one must stay small."""
+    with ProcessPoolExecutor(1) as pool:
+        return pool.submit(task, *arguments).result()
+
+
 def write_files(count: int, folder: Path) -> None:
     library = Path(sysconfig.get_path("stdlib"))
     sources = sorted(path for path in library.rglob("*.py") if "site-packages" not in path.parts)
@@ -45,12 +57,12 @@ def write_files(count: int, folder: Path) -> None:
 
 
 def files(home: Path, count: int) -> Path:
-    return once(home / f"small-files-{count}", partial(write_files, count)) / "files"
+    return once(home / f"small-files-{count}", partial(apart, write_files, count)) / "files"
 
 
 def measure_files(home: Path, count: int, scratch: Path) -> list[str]:
     folder, store, solid = files(home, count), scratch / "store", scratch / "solid.zst"
-    size = size_of(folder)
+    size = apart(size_of, folder)
     add, pack, restore, unpack = one_round(folder, store, solid, scratch)
     stored = size_of(store)
     again = run_once(store_command(store, "add", "again", folder), scratch)
@@ -67,21 +79,25 @@ def measure_files(home: Path, count: int, scratch: Path) -> list[str]:
     ]
 
 
-def measure_snapshots(home: Path, count: int, scratch: Path) -> list[str]:
-    folder = shutil.copytree(files(home, FILES_PER_SNAPSHOT), scratch / "files")
+def add_snapshots(store_folder: Path, folder: Path, count: int) -> None:
     paths, chance = sorted(folder.rglob("*.py")), random.Random(0)
-    store = Store(scratch / "store", create=True)
+    store = Store(store_folder, create=True, threads=1)
     for number in range(count):
         store.add(f"{number}", folder)
         for path in chance.sample(paths, CHANGES_PER_SNAPSHOT):
             path.write_bytes(path.read_bytes() + b"change = %d\n" % number)
+
+
+def measure_snapshots(home: Path, count: int, scratch: Path) -> list[str]:
+    folder = shutil.copytree(files(home, FILES_PER_SNAPSHOT), scratch / "files")
+    apart(add_snapshots, scratch / "store", folder, count)
 
     def timed(*arguments: str | Path) -> Cost:
         return run_once(store_command(scratch / "store", *arguments), scratch)
 
     stored = size_of(scratch / "store")
     costs = [timed("add", "last", folder), timed("restore", "last", "out"), *map(timed, ("list", "stats", "verify"))]
-    store.remove(*map(str, range(count // 2)))
+    timed("remove", *map(str, range(count // 2)))
     costs.append(timed("gc"))
     return [f"{count:,}", f"{stored / 1e6:.1f} MB", *(f"{cost.wall:.2f} s, {cost.memory:.0f} MiB" for cost in costs)]
 
@@ -103,7 +119,8 @@ def main() -> None:
         for count in counts:
             args.corpora.mkdir(parents=True, exist_ok=True)
             with tempfile.TemporaryDirectory(dir=args.corpora) as scratch:
-                print(f"| {' | '.join(measure(args.corpora.resolve(), count, Path(scratch).resolve()))} |", flush=True)
+                cells = measure(args.corpora.resolve(), count, Path(scratch).resolve())
+                print(f"| {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":

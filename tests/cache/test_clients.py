@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import socket
 import tempfile
 from pathlib import Path
 
@@ -79,7 +80,12 @@ def test_ccache_starts_the_helper(helper_settings):
     first, counters = build_with_ccache(ccache, storage, **helper_settings)
     assert counters["cache_miss"] == len(SOURCES) and counters["remote_storage_error"] == 0
     env = {"CCACHE_DIR": os.path.abspath("ccache"), "CCACHE_REMOTE_STORAGE": storage, **helper_settings}
+    (endpoint,) = (path for path in Path(env["CCACHE_TEMPDIR"]).rglob("*") if path.is_socket())
+    assert endpoint.stat().st_mode & 0o077 == 0
     run(ccache, "--stop-storage-helpers", env=env)
+    wait_until(lambda: not endpoint.exists())
+    with socket.socket(socket.AF_UNIX) as dead:  # as a helper that was killed leaves it
+        dead.bind(str(endpoint))
     second, counters = build_with_ccache(ccache, storage, **helper_settings)
     assert second == first
     assert_all_hits(counters)

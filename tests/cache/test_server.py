@@ -15,6 +15,8 @@ from xml.etree import ElementTree
 import pytest
 import zstandard
 
+from ferrule.store.server.cache import Limits
+from ferrule.store.server.upkeep import open_cache
 from ferrule.store.store import Store
 from tests.support.cache import ccache_entry, sccache_entry, wait_until, without_size
 from tests.support.commands import run, write
@@ -47,6 +49,26 @@ def test_objects_are_shared_between_the_three_caches(serve, objects):
     with zipfile.ZipFile(BytesIO(server.get(SCCACHE_KEY))) as entry:
         found = [(m.filename, m.external_attr >> 16, zstandard.decompress(entry.read(m))) for m in entry.infolist()]
     assert found == [("obj", 0o100751, objects[0]), ("stderr", 0o100751, b"")]
+
+
+def test_a_library_in_an_entry_shares_its_members(serve, objects):
+    run("llvm-ar", "rc", "lib.rlib", write("one.o", objects[0]), write("two.o", objects[1]))
+    server = serve()
+    server.put(SCCACHE_KEY, sccache_entry(rlib=Path("lib.rlib").read_bytes()))
+    server.stop()
+    with zipfile.ZipFile(BytesIO(Store("store").get(SCCACHE_KEY))) as entry:
+        assert zstandard.decompress(entry.read("rlib")) == Path("lib.rlib").read_bytes()
+    assert ask("stats")["objects"]["elf"] == 2
+
+
+def test_manifests_are_coded_against_one_another():
+    manifests = {f"{number}": ccache_entry(noise("headers") + noise(number, 100), kind=1) for number in range(30)}
+    for keys in (list(manifests)[:15], list(manifests)[15:]):
+        with open_cache(Store("store", create=True, threads=1), Limits()) as cache:
+            for key in keys:
+                cache.put(key, manifests[key]).result()
+    store = Store("store")
+    assert store.get("29")[30:-16] == manifests["29"][30:-16] and sum(map(store.packs.size, (1, 2))) < 40_000
 
 
 def test_anything_else_is_kept_as_it_came(serve, objects):

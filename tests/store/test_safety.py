@@ -15,7 +15,10 @@ from ferrule.core.errors import FerruleError
 from ferrule.store import snapshots
 from ferrule.store.capture import add_snapshot
 from ferrule.store.collect import collect
+from ferrule.store.envelopes.entries import open_entry
 from ferrule.store.restore import restore_snapshot
+from ferrule.store.server.cache import Limits
+from ferrule.store.server.upkeep import open_cache
 from ferrule.store.store import Store
 from ferrule.store.verify import verify
 from tests.support.commands import run, write
@@ -224,15 +227,29 @@ def test_version_1_is_raised_by_the_first_write_and_not_by_reading(builds):
     assert {path.name for path, data in before.items() if path.read_bytes() != data} == {"format", "index.db"}
 
 
-def test_a_store_of_version_1_opens_and_takes_more(builds):
-    """Never make this store again: it stands for those that users have."""
-    kept = Path(__file__).parent / "version1"
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_store_of_each_version_opens_and_takes_more(builds, version):
+    """Never make these stores again: they stand for those that users have."""
+    kept = Path(__file__).parent / f"version{version}"
     shutil.copytree(kept / "store", "store")
     ferrule_store("add", "one", "one")
     for _ in range(2):
         for name, sums in json.loads((kept / "sha256.json").read_text()).items():
             ferrule_store("restore", name, name)
-            files = (path for path in Path(name).rglob("*") if path.is_file())
+            files = (path for path in Path(name).rglob("*") if path.is_file() and path.parent.name != "small")
             assert {str(p.relative_to(name)): hashlib.sha256(p.read_bytes()).hexdigest() for p in files} == sums
         ferrule_store("gc")
     assert Store("store").get("a key") == b"a value" and ask("verify")["problems"] == []
+
+
+def test_the_sheaves_envelopes_and_journal_of_version_2_are_read():
+    shutil.copytree(Path(__file__).parent / "version2/store", "store")
+    ferrule_store("restore", "first", "first")
+    ferrule_store("restore", "second", "second")
+    assert [Path(f"second/small/{n}").read_text() for n in range(1000)] == [f"{n % 3}\n" for n in range(1000)]
+    inside = Path("first/obj/elf5.o").read_bytes()
+    with open_cache(Store("store"), Limits()) as cache:
+        assert [cache.get("in the journal"), cache.get("removed")] == [b"not yet packed", None]
+        for key, files in (("12/3", [inside, b"a warning"]), ("a/b/c/abc0", [inside])):
+            opened = open_entry(key, cache.get(key), 1 << 20)
+            assert [opened.data[start:end] for start, end in opened.files] == files

@@ -88,9 +88,9 @@ class Server:
         self.process.wait()
 
 
-def ccache_entry(*files, declared=None, compress=zstandard.compress):
+def ccache_entry(*files, kind=0, declared=None, compress=zstandard.compress):
     payload = bytes([0, len(files)]) + b"".join(struct.pack(">BBQ", 0, n, len(f)) + f for n, f in enumerate(files))
-    header = b"\xcc\xac\x01\x00\x01\x01\x01" + bytes(8) + b"\x034.7\x00"
+    header = b"\xcc\xac\x01" + bytes([kind, 1, 1, 1]) + bytes(8) + b"\x034.7\x00"
     entry = header + struct.pack(">Q", declared or len(header) + 8 + len(payload) + 16) + compress(payload)
     return entry + xxhash.xxh3_128_digest(entry)
 

@@ -5,8 +5,10 @@ ccache waits only briefly for the socket, so that is made before the store's mod
 
 from __future__ import annotations
 
+import errno
 import os
 import socket
+import stat
 import sys
 
 from ferrule import __version__
@@ -33,10 +35,18 @@ LISTEN_BACKLOG = 1024
 EXPLAINING_SECONDS = 2.0  # a helper that cannot open its store tells its clients why, and then makes way for another
 
 
+def remove_dead_socket(path: str) -> None:
+    """A helper that was killed leaves its socket, and ccache does not remove it."""
+    with socket.socket(socket.AF_UNIX) as probe:
+        if probe.connect_ex(path) == errno.ECONNREFUSED and stat.S_ISSOCK(os.lstat(path).st_mode):
+            os.unlink(path)
+
+
 def listen(path: str) -> socket.socket:
     listener = socket.socket(socket.AF_UNIX)
     mask = os.umask(0o077)
     try:
+        remove_dead_socket(path)
         listener.bind(path)
     except OSError as error:
         raise file_error("listen on", path, error) from error

@@ -183,10 +183,11 @@ class Command:
 
     def run_stats(self, store: Store) -> None:
         found = store.statistics(by_stream=self.options.streams)
+        keys = f", {found.keys} keys" * bool(found.keys)
         kinds = "".join(f", {count} {kind}" for kind, count in found.objects.items())
         lines = [
-            f"{found.snapshots} snapshots, {sum(found.objects.values())} objects{kinds}, {found.blocks} blocks",
-            f"{readable(found.original):>10}  in all snapshots",
+            f"{found.snapshots} snapshots{keys}, {sum(found.objects.values())} objects{kinds}, {found.blocks} blocks",
+            f"{readable(found.original):>10}  in all snapshots{' and keys' * bool(keys)}",
             f"{readable(found.distinct):>10}  in distinct objects",
             f"{readable(found.stored):>10}  stored, which saves {readable(max(found.original - found.stored, 0))}"
             f" ({found.original / found.stored:.1f} to 1)",
@@ -221,6 +222,7 @@ class Command:
         if limit is not None and done.size_after > limit:
             self.warnings.append(f"the store is still larger than {readable(limit)}: the newest snapshot is kept")
         lines = [f"removed {name}" for name in done.removed]
+        lines += [f"removed {done.removed_keys} keys"] * bool(done.removed_keys)
         self.show(done._asdict(), [*lines, f"{readable(done.size_before)} before, {readable(done.size_after)} after"])
 
 

@@ -45,7 +45,7 @@ def add_snapshot(
     if not replace:
         refuse_existing(store, name)
     root = os.fsencode(folder)
-    entries, skipped = scan(root, os.stat(store.folder))
+    entries, skipped = scan(root, os.stat(store.home))
     files = [entry for entry in entries.values() if entry.kind == FILE]
     total = sum(entry.size for entry in files)
 

@@ -121,8 +121,10 @@ def encode_manifest(entries: Iterable[Entry]) -> bytes:
 
 
 def read_manifest(store: Store, snapshot: Snapshot) -> list[Entry]:
-    store.refresh()  # the snapshot may be newer than what this process has seen of the packs
-    lines = store.reader.read_whole(bytes.fromhex(snapshot.manifest)).splitlines()
+    id = bytes.fromhex(snapshot.manifest)
+    if store.index.find(id) is None:
+        store.refresh()  # the snapshot may be newer than what this process has seen of the packs
+    lines = store.reader.read_whole(id).splitlines()
     entries = []
     for at in range(0, len(lines), LINES_AT_ONCE):
         entries += [Entry(*row) for row in json.loads(b"[%s]" % b",".join(lines[at : at + LINES_AT_ONCE]))]

@@ -41,6 +41,7 @@ class Store:
     def __init__(self, folder: str, *, create: bool = False, threads: int | None = None) -> None:
         self.folder = folder
         self.name = folder  # in messages
+        self.home = folder  # which no snapshot includes
         if create and not os.path.exists(self.path("format")):
             self.create()
         self.version = self.read_version()

@@ -4,7 +4,6 @@ Each store numbers its blocks in its own way, so packs cannot be copied. The obj
 rebuilt and added to it, and it then keeps only the blocks and differences that are new to it.
 """
 
-import tempfile
 from functools import partial
 from typing import NamedTuple
 
@@ -67,6 +66,8 @@ def copy_object(source: Store, run: Run, batch: Batch, scratch_folder: str) -> N
 
 
 def copy_large_file(source: Store, id: bytes, name: bytes, batch: Batch, scratch_folder: str) -> None:
+    import tempfile  # slow to import, and every command imports this module
+
     with tempfile.TemporaryFile(dir=scratch_folder) as file:
         with source.reader.tools() as tools:
             file.writelines(source.reader.read(id, tools))

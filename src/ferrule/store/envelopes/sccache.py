@@ -50,7 +50,8 @@ def members_of(entry: bytes) -> list[tuple[zipfile.ZipInfo, bytes]]:
 
 def is_plain(member: zipfile.ZipInfo) -> bool:
     is_named = member.filename != "" and member.filename == member.orig_filename
-    return is_named and member.compress_type == zipfile.ZIP_STORED and member.create_system == UNIX
+    has_mode = member.create_system == UNIX and member.external_attr != 0
+    return is_named and has_mode and member.compress_type == zipfile.ZIP_STORED
 
 
 def close_entry(data: memoryview) -> bytes:

@@ -38,7 +38,7 @@ def open_remote(
         taken = Lease(bucket, holder_of(folder), lease or LEASE_SECONDS) if write else None
         if taken:
             held.callback(taken.release)
-        store = RemoteStore(folder, View(bucket, taken), local.workers.count)
+        store = RemoteStore(folder, View(bucket, taken), local)
         held.callback(store.index.close)
         store.follow(*((taken.head, None) if taken else read_head(bucket)))
         yield store
@@ -54,10 +54,11 @@ def holder_of(folder: str) -> str:
 
 
 class RemoteStore(Store):
-    def __init__(self, folder: str, view: View, threads: int) -> None:
+    def __init__(self, folder: str, view: View, local: Store) -> None:
         self.view = view
         self.copies = BucketPacks(os.path.join(folder, "packs"), view)
-        super().__init__(folder, threads=threads)
+        super().__init__(folder, threads=local.workers.count)
+        self.home = local.home
         self.name = view.bucket.url
         self.tag: str | None = None
         self.following = threading.Lock()
