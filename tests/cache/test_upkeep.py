@@ -87,6 +87,15 @@ def test_a_log_cut_anywhere_gives_its_whole_changes():
     assert list(decode(log.replace(b"value", b"wrong"))) == changes[1:]
 
 
+def test_writes_that_arrive_together_share_a_commit():
+    waiting = backlog.Backlog(FolderJournal("./journal"))
+    with waiting.state:  # as if a sync were under way
+        writes = [waiting.submit(f"{number}", b"value") for number in range(32)]
+        assert not any(write.done() for write in writes)
+    waiting.close()
+    assert all(write.done() for write in writes) and waiting.commits <= 2
+
+
 def test_a_full_backlog_refuses_writes_until_it_is_packed(monkeypatch):
     monkeypatch.setattr(backlog, "LARGEST_BACKLOG", 100)
     monkeypatch.setattr(backlog, "LONGEST_WAIT", 0)

@@ -4,18 +4,21 @@ import json
 import os
 import shutil
 import sqlite3
+import struct
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
 import pytest
+import zstandard
 
 from ferrule.core.errors import FerruleError
 from ferrule.store import snapshots
 from ferrule.store.capture import add_snapshot
 from ferrule.store.collect import collect
 from ferrule.store.envelopes.entries import open_entry
+from ferrule.store.files import checksum_of, with_checksum
 from ferrule.store.restore import restore_snapshot
 from ferrule.store.server.cache import Limits
 from ferrule.store.server.upkeep import open_cache
@@ -169,6 +172,17 @@ def test_an_object_is_checked_against_its_hash(builds, monkeypatch):
     with pytest.raises(FerruleError, match="does not match its hash"):
         restore_snapshot(store, "one", "out")
     assert os.listdir("out/obj") == []
+
+
+@pytest.mark.parametrize(
+    "listing", [b"[]", b"{", b'{"objects":[],"groups":[[1,2,3,4,1e99,[0,0,0]]],"keys":[]}', bytes(9 << 20)], ids=len
+)
+def test_a_malformed_list_with_a_good_checksum_is_damage(listing):
+    Store("store", create=True)
+    frame = zstandard.compress(listing)
+    write("store/packs/00000001.pack", b"FRLPACK1" + frame + struct.pack("<QQ", len(frame), checksum_of(frame)))
+    write("store/snapshots/bad.snapshot", with_checksum(listing[:100]))
+    assert [problem.count("is malformed") for problem in verify(Store("store")).problems] == [1, 1]
 
 
 def test_gc_deletes_nothing_while_it_cannot_tell_what_is_needed(builds):

@@ -53,7 +53,8 @@ class Seaweed:
         try:
             if not self.client.list_buckets()["Buckets"]:
                 self.client.create_bucket(Bucket=BUCKET)
-            self.client.put_object(Bucket=BUCKET, Key="ready", Body=bytes(100_000))
+            for _ in range(3):  # the first gets through, and then it stalls for some seconds while it makes volumes
+                self.client.put_object(Bucket=BUCKET, Key="ready", Body=bytes(100_000))
         except (BotoCoreError, ClientError):
             return False
         return True

@@ -7,6 +7,7 @@ from contextlib import contextmanager, suppress
 from typing import BinaryIO
 
 import xxhash
+import zstandard
 
 from ferrule.core.errors import FerruleError
 
@@ -15,6 +16,15 @@ TEMPORARY_PREFIX = ".ferrule-"
 
 class DamageError(FerruleError):
     """Something in the store is missing, or is not what was written."""
+
+
+@contextmanager
+def parsing(what: str) -> Iterator[None]:
+    """A checksum shows only that bytes are as they were written, and something else may have written them."""
+    try:
+        yield
+    except (ValueError, TypeError, LookupError, OverflowError, RecursionError, zstandard.ZstdError) as error:
+        raise DamageError(f"{what} is malformed: {error!r}") from error
 
 
 def describe(error: Exception) -> str:

@@ -13,16 +13,17 @@ import os
 import struct
 import threading
 from contextlib import AbstractContextManager
-from typing import BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 import zstandard
 
-from ferrule.store.files import DamageError, checksum_of, durable_file, sync_folder
+from ferrule.store.files import DamageError, checksum_of, durable_file, parsing, sync_folder
 
 MAGIC = b"FRLPACK1"
 FOOTER = struct.Struct("<QQ")
 SUFFIX = ".pack"
 NO_POOL = 0
+LARGEST_EXPANSION = 1000  # of a list of contents, whose rows each have a hash or a time
 REMOVED = b""  # the id of a key that is no more
 
 
@@ -102,7 +103,8 @@ class Packs:
         except FileNotFoundError:
             raise DamageError(f"{self.path(number)} is missing") from None
         try:
-            return os.pread(file, size, offset)
+            left = os.fstat(file).st_size - offset
+            return os.pread(file, min(size, left), offset) if min(size, left, offset + 1) > 0 else b""
         finally:
             os.close(file)
 
@@ -121,14 +123,28 @@ class Packs:
         data = self.read_range(number, end - size, size) if size <= end else b""
         if checksum_of(data) != checksum:
             raise DamageError(f"{self.path(number)}: its list of contents fails its checksum")
-        listed = json.loads(zstandard.decompress(data))
-        objects = []
-        for id, pool, kind, size, first_new, end, base, chain, name, place in listed["objects"]:
-            id, base, place = bytes.fromhex(id), bytes.fromhex(base), Place(number, *place)
-            objects.append(StoredObject(id, pool, kind, size, first_new, end, base, chain, name, place))
-        groups = [Group._make([*row[:-1], Place(number, *row[-1])]) for row in listed["groups"]]
-        keys = [Key(key, bytes.fromhex(id), time, "".join(more), number) for key, id, time, *more in listed["keys"]]
-        return Contents(objects, groups, keys, listed["replaces"], listed["tip"])
+        with parsing(f"{self.path(number)}: its list of contents"):
+            if not 0 <= zstandard.frame_content_size(data) <= LARGEST_EXPANSION * max(size, 64 << 10):
+                raise ValueError("its size is not plausible")
+            return decode_contents(json.loads(zstandard.decompress(data)), number)
+
+
+def decode_contents(listed: dict[str, Any], number: int) -> Contents:
+    def integers(*values: Any) -> list[int]:
+        if not all(type(value) is int and 0 <= value < 1 << 63 for value in values):
+            raise ValueError("a number is out of range")
+        return list(values)
+
+    objects = []
+    for id, pool, kind, size, first_new, end, base, chain, name, place in listed["objects"]:
+        integers(pool, size, first_new, end, chain, name, *place)
+        id, base, place = bytes.fromhex(id), bytes.fromhex(base), Place(number, *place)
+        objects.append(StoredObject(id, pool, str(kind), size, first_new, end, base, chain, name, place))
+    groups = [Group._make([*integers(*row), Place(number, *integers(*place))]) for *row, place in listed["groups"]]
+    keys = [
+        Key(str(key), bytes.fromhex(id), float(time), "".join(more), number) for key, id, time, *more in listed["keys"]
+    ]
+    return Contents(objects, groups, keys, integers(*listed["replaces"]), integers(*listed["tip"]))
 
 
 class PackWriter:

@@ -12,7 +12,7 @@ from blake3 import blake3
 from ferrule.core.errors import FerruleError, FormatError
 from ferrule.store.blocks import Blocks
 from ferrule.store.bundles import Bundler, Streams
-from ferrule.store.files import DamageError
+from ferrule.store.files import DamageError, parsing
 from ferrule.store.index import Index
 from ferrule.store.packs import Group, Packs, StoredObject
 from ferrule.store.split.workshop import Workshop
@@ -156,9 +156,10 @@ class Reader:
     def read(self, id: bytes, tools: Tools) -> Iterator[bytes | memoryview]:
         """Yield an object's bytes in portions, each of which lasts until the next. The hash is checked at the end."""
         digest = blake3()
-        for portion in self.portions(self.record(id), tools):
-            digest.update(portion)  # type: ignore[arg-type,unused-ignore]
-            yield portion
+        with parsing(f"object {id.hex()}"):
+            for portion in self.portions(self.record(id), tools):
+                digest.update(portion)  # type: ignore[arg-type,unused-ignore]
+                yield portion
         if digest.digest() != id:
             raise DamageError(f"object {id.hex()} does not match its hash")
 
@@ -197,7 +198,7 @@ class Reader:
     def members(self, record: StoredObject) -> list[bytes]:
         if record.kind != COMPOSITE:
             return []
-        with self.tools() as tools:
+        with self.tools() as tools, parsing(f"object {record.id.hex()}"):
             return [member for _, member in members_of(self.streams(record, tools))]
 
 

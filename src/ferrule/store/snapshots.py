@@ -7,7 +7,7 @@ from typing import NamedTuple
 from urllib.parse import quote, unquote
 
 from ferrule.core.errors import FerruleError
-from ferrule.store.files import DamageError, with_checksum, without_checksum
+from ferrule.store.files import DamageError, parsing, with_checksum, without_checksum
 from ferrule.store.store import Store
 
 FILE = "file"
@@ -75,8 +75,10 @@ def read_snapshot(store: Store, name: str) -> Snapshot:
         data = store.snapshot_files.read(file_name_of(name))
     except FileNotFoundError:
         raise NoSuchSnapshotError(store, name) from None
-    line = without_checksum(data, store.snapshot_files.path(file_name_of(name)))
-    return Snapshot(**json.loads(line))._replace(name=name)
+    path = store.snapshot_files.path(file_name_of(name))
+    with parsing(path):
+        _, time, manifest, files, size = Snapshot(**json.loads(without_checksum(data, path)))
+        return Snapshot(name, float(time), bytes.fromhex(manifest).hex(), int(files), int(size))
 
 
 def read_snapshots(store: Store) -> tuple[list[Snapshot], dict[str, DamageError]]:
@@ -126,8 +128,9 @@ def read_manifest(store: Store, snapshot: Snapshot) -> list[Entry]:
         store.refresh()  # the snapshot may be newer than what this process has seen of the packs
     lines = store.reader.read_whole(id).splitlines()
     entries = []
-    for at in range(0, len(lines), LINES_AT_ONCE):
-        entries += [Entry(*row) for row in json.loads(b"[%s]" % b",".join(lines[at : at + LINES_AT_ONCE]))]
+    with parsing(f"the manifest of snapshot {snapshot.name}"):
+        for at in range(0, len(lines), LINES_AT_ONCE):
+            entries += [Entry(*row) for row in json.loads(b"[%s]" % b",".join(lines[at : at + LINES_AT_ONCE]))]
     return entries
 
 
