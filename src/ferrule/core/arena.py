@@ -14,6 +14,11 @@ from ferrule.core.span import CACHE_LINE, Span, borrow
 BLOCK_SIZE = 64 << 20
 
 
+def fresh_block(size: int) -> memoryview:
+    """The fuzzers replace this, so that AddressSanitizer sees the end of each allocation."""
+    return fresh_memory(max(BLOCK_SIZE, size))
+
+
 @cython.final
 @cython.cclass
 class Arena:
@@ -41,7 +46,7 @@ class Arena:
         size = align_up(size, CACHE_LINE) | CACHE_LINE
         if size > self.block.size - self.used:
             # This may let another thread in, so change nothing before.
-            block = self.hold(fresh_memory(max(BLOCK_SIZE, size)))
+            block = self.hold(fresh_block(size))
             self.block = block
             self.used = 0
         self.used += size

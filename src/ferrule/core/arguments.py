@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Mapping
 
 MAX_NESTING = 32
+MAX_RESPONSE_FILES = 10_000  # files that each name the next twice would otherwise take for ever
 BLANKS = " \t\r\n\0"
 
 
@@ -78,21 +79,27 @@ def split_gnu(text: str) -> list[str]:
     return [re.sub(special, unquote, word[0], flags=re.DOTALL) for word in words]
 
 
-def expand_response_files(
-    arguments: list[str], split: Callable[[str], list[str]], within: tuple[str, ...] = ()
-) -> list[str]:
+def expand_response_files(arguments: list[str], split: Callable[[str], list[str]]) -> list[str]:
     """Replace each `@FILE` with the arguments in that file."""
-    expanded = []
-    for argument in arguments:
-        if not argument.startswith("@"):
-            expanded.append(argument)
-            continue
-        path = argument[1:]
-        if os.path.abspath(path) in within:
-            raise FerruleError(f"{path}: the response file includes itself")
-        if len(within) == MAX_NESTING:
-            raise FerruleError(f"{path}: response files are nested more than {MAX_NESTING} deep")
-        expanded += expand_response_files(split(read_text(path)), split, (*within, os.path.abspath(path)))
+    expanded: list[str] = []
+    files_read = 0
+
+    def expand(words: list[str], within: tuple[str, ...]) -> None:
+        nonlocal files_read
+        for word in words:
+            if not word.startswith("@"):
+                expanded.append(word)
+                continue
+            path = word[1:]
+            if os.path.abspath(path) in within:
+                raise FerruleError(f"{path}: the response file includes itself")
+            if len(within) == MAX_NESTING:
+                raise FerruleError(f"{path}: response files are nested more than {MAX_NESTING} deep")
+            if (files_read := files_read + 1) > MAX_RESPONSE_FILES:
+                raise FerruleError(f"{path}: more than {MAX_RESPONSE_FILES} response files are included")
+            expand(split(read_text(path)), (*within, os.path.abspath(path)))
+
+    expand(arguments, ())
     return expanded
 
 
