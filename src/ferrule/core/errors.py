@@ -14,6 +14,10 @@ class FerruleError(Exception):
         return "\n".join(self.messages)
 
 
+class TooLargeError(FerruleError):
+    """A number that does not fit its field. If it comes from an input, `Source` adds which."""
+
+
 class FormatError(Exception):
     """Bytes that break their format's rules.
 

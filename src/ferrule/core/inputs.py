@@ -5,7 +5,7 @@ from __future__ import annotations
 import io
 import os
 
-from ferrule.core.errors import FerruleError, FormatError, file_error
+from ferrule.core.errors import FerruleError, FormatError, TooLargeError, file_error
 from ferrule.core.host import map_file
 from ferrule.core.mapping import Mapping
 from ferrule.core.span import address_of
@@ -38,6 +38,8 @@ class Source:
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         if isinstance(error, FormatError):
             raise self.explain(error) from error
+        if isinstance(error, TooLargeError):
+            raise FerruleError(f"{self}: {error}") from error
 
     def release(self, offset: int, size: int) -> None:
         """Say that a range will probably not be read again, so that it stops counting as the process's memory."""

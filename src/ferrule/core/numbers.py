@@ -4,7 +4,7 @@ import cython
 from cython.cimports.ferrule.core.intrinsics import unlikely
 from cython.cimports.libc.stdint import int64_t, uint64_t
 
-from ferrule.core.errors import FerruleError
+from ferrule.core.errors import TooLargeError
 
 MAX_U8 = 0xFF
 MAX_U16 = 0xFFFF
@@ -16,7 +16,7 @@ MAX_ALIGNABLE = 1 << 62
 @cython.nogil
 def too_large(value: int64_t, limit: int64_t) -> None:
     with cython.gil:
-        raise FerruleError(f"a size or offset of {value} does not fit its field, which holds at most {limit}")
+        raise TooLargeError(f"a size or offset of {value} does not fit its field, which holds at most {limit}")
 
 
 @cython.cfunc
