@@ -3,7 +3,7 @@ BIN := .venv/bin
 PYTEST := $(BIN)/python -m pytest -q --numprocesses auto
 SANITIZED := build/sanitized
 
-.PHONY: build packages demo test test-sanitized test-install lint bench lock clean
+.PHONY: build packages demo test test-sanitized test-install fuzz lint bench lock clean
 
 # Always run this after editing a compiled module: the old library would win over the new source.
 build: .venv/installed
@@ -34,6 +34,15 @@ test-sanitized: build
 # Builds the sdist and the wheel, installs them outside the checkout, and runs every command. It compiles everything.
 test-install: .venv/installed
 	scripts/check-install $(PYTHON)
+
+# Over an hour. Atheris is installed here only, since nothing else needs it.
+fuzz: build
+	$(BIN)/pip install --quiet 'atheris>=3,<4'
+	CC=clang-22 FERRULE_SANITIZE=address,fuzzer-no-link $(BIN)/python setup.py --quiet build --build-lib build/fuzz
+	$(BIN)/python -m tests.fuzz seed
+	$(BIN)/python -m tests.fuzz sort
+	$(BIN)/python -m tests.fuzz damage
+	$(BIN)/python -m tests.fuzz guide
 
 lint: .venv/installed
 	$(BIN)/ruff check .
