@@ -271,3 +271,15 @@ def test_a_program_with_threads_can_link_bitcode():
     with ThreadPoolExecutor() as pool:
         pool.submit(macho.link, inputs, output="out", architectures=["arm64"], platform=("macos", "13", "13")).result()
     assert execute("out") == [4]
+
+
+def test_a_library_that_is_too_old_is_refused():
+    run(
+        "clang",
+        "-shared",
+        write("old.c", 'const char *lto_get_version(void) { return "LLVM version 15.0.7"; }'),
+        "-o",
+        "old.so",
+    )
+    err = link(c("main", "int main(void) { return 0; }", FULL), "-lto_library", "old.so", status=1).err
+    assert "is from LLVM version 15.0.7" in err and "llvm-22-linker-tools" in err

@@ -56,10 +56,11 @@ class ModulePlace:
 
 @cython.cfunc
 def unwrapped(data: Span) -> Span:
-    if starts_with(data, WRAPPER_MAGIC):
+    magic, wrapper_magic = MAGIC, WRAPPER_MAGIC  # C may point only into bytes that a local variable holds
+    if starts_with(data, wrapper_magic):
         require(data, u32(data, WRAPPER_OFFSET), u32(data, WRAPPER_SIZE), b"the wrapped bitcode is cut short")
         data = part(data, u32(data, WRAPPER_OFFSET), u32(data, WRAPPER_SIZE))
-    if not starts_with(data, MAGIC):
+    if not starts_with(data, magic):
         raise FormatError("not bitcode", offset=0)
     return data
 
