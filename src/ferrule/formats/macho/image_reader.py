@@ -30,6 +30,7 @@ CPU_NAMES = {
 }
 
 FUNCTION_STARTS = "function starts"
+PAIR_SIZE = 8
 SYMBOL_ROWS = 0  # stands for the size of a symbol, which depends on that of a word
 DYLD_INFO = [("rebases", 1), ("bindings", 1), ("weak bindings", 1), ("lazy bindings", 1), ("exports", 1)]
 # The body of each of these commands is pairs of an offset and a count. These are their names and the sizes of rows.
@@ -82,9 +83,9 @@ class ImageReader:
             self.sections.append(found)
 
     def read_tables(self, command: memoryview, tables: list[tuple[str, int] | None]) -> None:
-        numbers = fields(command, COMMAND_BODY, 2 * len(tables))
         word_size = 8 if fields(self.data, 0, 1)[0] == constants.MH_MAGIC_64 else 4
-        for table, offset, count in zip(tables, numbers[::2], numbers[1::2], strict=True):
+        for number, table in enumerate(tables):
+            offset, count = fields(command, COMMAND_BODY + number * PAIR_SIZE, 2)
             if table and count:
                 name, size = table[0], count * (table[1] or NLIST_VALUE + word_size)
                 if offset + size > len(self.data):
