@@ -4,6 +4,7 @@ import importlib
 import sys
 
 from ferrule import __version__
+from ferrule.cli.report import Reporter
 
 SUBCOMMANDS = {
     "size": "show where a binary's bytes went, or what grew",
@@ -59,9 +60,9 @@ def main() -> int:
         case ["help", command] if command in SUBCOMMANDS:
             importlib.import_module(f"ferrule.cli.{command}").main(["--help"])
         case ["-h" | "--help" | "help", *_]:
-            print(usage())
+            Reporter("ferrule").run_and_exit(lambda: print(usage()))
         case ["--version", *_]:
-            print(f"ferrule {__version__}")
+            Reporter("ferrule").run_and_exit(lambda: print(f"ferrule {__version__}"))
         case words:
             print("".join(map(refusal, words[:1])) + usage(), file=sys.stderr)
             return USAGE_ERROR
