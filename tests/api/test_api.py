@@ -153,7 +153,7 @@ def test_failures_are_exceptions_and_warnings_are_returned(capfd):
 
 
 def test_a_call_keeps_no_memory_and_no_file():
-    """Without the collector's help, since that may not run for a long time in a program that makes few objects."""
+    """Without the collector's own runs, since that may not run for a long time in a program that makes few objects."""
 
     def held():
         maps = Path("/proc/self/maps").read_text()
@@ -170,7 +170,8 @@ def test_a_call_keeps_no_memory_and_no_file():
         for number, (_, action, arguments) in enumerate(JOBS):
             output_of(action, arguments, f"job{number}")
             assert held() == before, action
-        windows.link(["main.obj", "util.obj", *BARE, "/debug"])
+        windows.link(["main.obj", "util.obj", *BARE, "/debug", "/incremental"])
+        assert held() == before
         report.why("answer", ["ferrule-link", "main.obj", "util.obj", *BARE])
         report.why("answer", ["ld64.ferrule", *APPLE, "main.o", "util.o"])
         report.size("main.exe").by("symbol")

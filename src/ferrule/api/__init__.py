@@ -8,6 +8,7 @@ A call raises FerruleError if it fails. It never prints or exits, and any number
 
 from __future__ import annotations
 
+import gc
 import os
 
 from ferrule.core.errors import Diagnostics, FerruleError
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 __all__ = ["FerruleError", "Result", "StrPath"]
 
 StrPath = str | os.PathLike[str]
+MIDDLE_GENERATION, OLDEST_GENERATION = 1, 2
 
 
 class Result:
@@ -56,10 +58,20 @@ def thread_count(threads: int | None, default: int | None = None) -> int | None:
 
 def attempt(work: Callable[[Diagnostics], Outcome]) -> tuple[Outcome, Diagnostics]:
     """The warnings that came before a failure often explain it, so they become the exception's notes."""
-    diagnostics = Diagnostics()
+    diagnostics, promotions_before = Diagnostics(), promotions()
     try:
-        return work(diagnostics), diagnostics
+        outcome = work(diagnostics)
     except FerruleError as error:
         for warning in diagnostics.warnings:
             error.add_note(f"warning: {warning}")
         raise
+    if hasattr(outcome, "memory"):  # which is for a command, to spare it the freeing
+        outcome.memory = None
+    # A link's tables are in cycles, and are gigabytes in so few objects that the collector might not come for hours.
+    gc.collect(MIDDLE_GENERATION if promotions() == promotions_before else OLDEST_GENERATION)
+    return outcome, diagnostics
+
+
+def promotions() -> int:
+    """Count the collections that moved objects into the oldest generation, which is slow to search."""
+    return sum(generation["collections"] for generation in gc.get_stats()[MIDDLE_GENERATION:])
