@@ -178,3 +178,17 @@ def test_a_real_program_with_the_c_runtime():
         remarks = run("clang++", *arguments, env=env).err
         results.append(("contents recalled" in remarks, Path("a.exe").read_bytes(), Path("a.pdb").read_bytes()))
     assert [each[0] for each in results] == [False, True, False] and results[1][1:] == results[2][1:] != results[0][1:]
+
+
+def test_reports_are_those_of_a_clean_link(new_project):
+    project = new_project("msvc")
+    run(*command_of(project), "/map:map")
+    project.versions[1] = 2
+    reports = [
+        (
+            run(*command_of(project), "/map:map", "/summary", env={"FERRULE_INCREMENTAL": on}).out,
+            Path("map").read_text(),
+        )
+        for on in "10"
+    ]
+    assert reports[0] == reports[1] and "TPI" in reports[0][0]

@@ -38,10 +38,10 @@ from ferrule.formats.pdb.dbi import MAX_FILES_PER_MODULE, Module
 from ferrule.formats.pdb.msf import Space, Stream
 from ferrule.formats.pdb.symbol_index import SymbolIndex
 from ferrule.linkers.pe.debuginfo.frames import FrameTables, append_frames
+from ferrule.linkers.pe.debuginfo.merged_types import MergedTypes, merged_index
 from ferrule.linkers.pe.debuginfo.source_files import SourceFiles
 from ferrule.linkers.pe.debuginfo.symbol_records import TO_LINES, GlobalRecords, SymbolRewriter
 from ferrule.linkers.pe.debuginfo.type_sources import TypeSources
-from ferrule.linkers.pe.debuginfo.types import MergedTypes, merged_index
 from ferrule.linkers.pe.groups import CODEVIEW_SYMBOLS, FRAME_DATA
 from ferrule.linkers.pe.input_object import InputObject
 from ferrule.linkers.pe.relocate import Relocator
@@ -191,8 +191,7 @@ class ModuleStages:
     def prepare(self, file: InputObject) -> None:
         self.start(file)
         source, nothing = self.sources.by_object.get(file.number), Column32(self.link.arena)
-        self.rewriter.indices = source.indices if source else nothing
-        self.rewriter.id_indices = source.id_indices if source else nothing
+        self.rewriter.indices, self.rewriter.id_indices = source.merged_indices() if source else (nothing, nothing)
         with file.source, cython.nogil:
             self.find_sections(file)
             for position in range(self.kept.size):

@@ -12,7 +12,7 @@ from bisect import bisect_right
 from ferrule.core.names import printable
 from ferrule.formats.codeview.layouts import RecordStream
 from ferrule.formats.codeview.records import FIRST_TYPE_INDEX
-from ferrule.linkers.pe.debuginfo.types import MergedTypes
+from ferrule.linkers.pe.debuginfo.merged_types import MergedTypes
 from ferrule.linkers.pe.state import Link
 
 # Unnamed, in an anonymous namespace, or within a function: in Microsoft's mangling, and in the one that MinGW uses.

@@ -53,7 +53,7 @@ from ferrule.formats.codeview.symbols import (
     names_an_id,
 )
 from ferrule.formats.pdb.symbol_index import sort_key
-from ferrule.linkers.pe.debuginfo.types import IS_ID, merged_index
+from ferrule.linkers.pe.debuginfo.merged_types import IS_ID, merged_index
 
 # Where a module's bytes go.
 TO_SYMBOLS = 0

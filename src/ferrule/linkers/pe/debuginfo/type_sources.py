@@ -15,6 +15,10 @@ from ferrule.linkers.pe.input_object import InputObject
 from ferrule.linkers.pe.search import FileSearch
 from ferrule.linkers.pe.state import Link
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
 MISSING_TYPES_WARNING = 4099
 SIGNATURE = CV_SIGNATURE_C13.to_bytes(SIGNATURE_SIZE, "little")
 
@@ -34,7 +38,13 @@ class TypeSource:
         self.base: TypeSource | None = None  # its own records are numbered after the first `base_count` of these
         self.base_count = 0
         self.is_base = False
-        self.saved_indices: memoryview | None = None  # what a relink has in place of `indices`
+        self.recall_indices: Callable[[], Column32] | None = None  # a relink works them out only if asked
+
+    def merged_indices(self) -> tuple[Column32, Column32]:
+        """Return `indices` and `id_indices`, once all sources are merged."""
+        if self.recall_indices:
+            self.indices = self.id_indices = self.recall_indices()
+        return self.indices, self.id_indices
 
     def release(self) -> None:
         self.source.release(self.start, len(self.records))

@@ -9,8 +9,8 @@ from cython.cimports.libc.stdint import int64_t
 from ferrule.core.columns import Column32
 from ferrule.core.span import Span, borrow, part
 from ferrule.formats.codeview.records import FIRST_TYPE_INDEX, record_size
+from ferrule.linkers.pe.debuginfo.merged_types import IS_ID, MergedTypes
 from ferrule.linkers.pe.debuginfo.type_sources import TypeSources
-from ferrule.linkers.pe.debuginfo.types import IS_ID, MergedTypes
 from ferrule.linkers.pe.state import Link
 
 SHOWN = 10
@@ -55,7 +55,7 @@ def index_text(number: int) -> str:
 def report_type_usage(link: Link, sources: TypeSources, merged: MergedTypes) -> None:
     types, ids = Usage(link, merged.types.count), Usage(link, merged.ids.count)
     for source in dict.fromkeys(sources.by_object.values()):
-        count_records(source.records, source.indices, source.base_count, types, ids)
+        count_records(source.records, source.merged_indices()[0], source.base_count, types, ids)
     pdb = os.path.relpath(link.options.pdb_path or "")
     link.reports += types.table("TPI", "-types -type-index", pdb) + ids.table("IPI", "-ids -id-index", pdb)
 

@@ -18,6 +18,7 @@ from ferrule.formats.codeview.records import record_kind
 from ferrule.formats.codeview.symbols import REFERENCE_MODULE, REFERENCE_NAME, S_LPROCREF, S_PROCREF, global_name_offset
 from ferrule.formats.coff.object import relocation, relocation_place, relocation_symbol
 from ferrule.linkers.pe.arch.architecture import NOTHING, SECTION_INDEX, SECTION_OFFSET
+from ferrule.linkers.pe.debuginfo.merged_types import IS_ID
 from ferrule.linkers.pe.debuginfo.modules import ModuleStages
 from ferrule.linkers.pe.debuginfo.symbol_records import (
     DESTINATION_BITS,
@@ -27,7 +28,6 @@ from ferrule.linkers.pe.debuginfo.symbol_records import (
     SymbolRewriter,
     Trail,
 )
-from ferrule.linkers.pe.debuginfo.types import IS_ID
 from ferrule.linkers.pe.input_object import InputObject
 from ferrule.linkers.pe.relink.anchors import IN_IMAGE, Anchors
 from ferrule.linkers.pe.relink.types import SavedTypes
@@ -76,8 +76,6 @@ class SavedModuleStages:
             memo.count("modules")
             return
         source = self.stages.sources.by_object.get(file.number)
-        if source and source.saved_indices is not None:
-            self.types.recall_indices(source, source.saved_indices)
         has_own_types = not source or (source.source is file.source and not source.base)
         self.trail.is_kept = memo.state.is_saving and has_own_types and len(file.source.data) <= LARGEST_SAVED
         self.stages.prepare(file)

@@ -28,9 +28,9 @@ if TYPE_CHECKING:
     from typing import TypeVar
 
     from ferrule.core.threads import Stages
+    from ferrule.linkers.pe.debuginfo.merged_types import MergedTypes
     from ferrule.linkers.pe.debuginfo.modules import ModuleStages
     from ferrule.linkers.pe.debuginfo.type_sources import TypeSource
-    from ferrule.linkers.pe.debuginfo.types import MergedTypes
     from ferrule.linkers.pe.relink.types import SavedTypes
 
     Result = TypeVar("Result")

@@ -23,8 +23,9 @@ from ferrule.core.span import u32
 from ferrule.formats.codeview.records import FIRST_TYPE_INDEX, record_size
 from ferrule.formats.pdb.hashes import type_hash
 from ferrule.formats.pdb.type_stream import BUCKET_COUNT
+from ferrule.linkers.pe.debuginfo.merged_types import IS_ID, MergedStream, MergedTypes, NewRecords, merged_index
 from ferrule.linkers.pe.debuginfo.type_sources import TypeSource
-from ferrule.linkers.pe.debuginfo.types import IS_ID, MergedStream, MergedTypes, NewRecords, TypeStages, merged_index
+from ferrule.linkers.pe.debuginfo.types import TypeStages
 from ferrule.linkers.pe.state import Link
 from ferrule.passes.relink.records import Exchange, lend_record
 from ferrule.passes.relink.state import Memo
@@ -131,8 +132,7 @@ class SavedTypes:
         out.put32(at, index)
         return index != saved
 
-    def recall_indices(self, source: TypeSource, record: memoryview) -> None:
-        """Only an object whose module stream is made afresh needs these."""
+    def recall_indices(self, record: memoryview) -> Column32:
         saved: Column32 = Column32(self.function_types.arena)
         exchange: Exchange = Exchange(saved.arena)
         exchange.start_recalling(record)
@@ -140,7 +140,7 @@ class SavedTypes:
         indices: Column32 = Column32(saved.arena, saved.size)
         for row in range(saved.size):
             indices.set(row, self.renumbered(saved.get(row)))
-        source.indices = source.id_indices = indices
+        return indices
 
 
 @cython.final
@@ -274,13 +274,14 @@ class RecallingTypeStages:
 
     def prepare(self, source: TypeSource) -> None:
         memo = self.memo_of(source.source)  # type: ignore[operator]
-        source.saved_indices = memo.read("types") if stands_alone(source) else None
-        self.is_recalled = source.saved_indices is not None
-        if source.saved_indices is None:
+        record = memo.read("types") if stands_alone(source) else None
+        self.is_recalled = record is not None
+        if record is None:
             self.stages.prepare(source)
         else:
             exchange = self.piece.exchange
-            exchange.start_recalling(source.saved_indices)
+            source.recall_indices = lambda: self.saved.recall_indices(record)
+            exchange.start_recalling(record)
             exchange.in_place(self.listed)
             self.own_types, self.own_ids = next_run(exchange), next_run(exchange)
             memo.count("types")
