@@ -154,7 +154,7 @@ def measure(corpus: Path, nginx_program: Path, scratch: Path, runs: int) -> str:
     plain, cold, warm = map(statistics.median, zip(*rounds, strict=True))
     cells = [
         corpus.name,
-        f"{stored / 1e6:.1f}, {local / 1e6:.1f} MB ({stored / local:.0%})",
+        f"{stored / 1e6:.1f}, {local / 1e6:.1f} MB ({stored / local:.1%})",
         f"{fill:.2f}, {peer_fill:.2f} s",
         f"{plain:.2f} s",
         *(f"{seconds:.2f} s ({seconds / plain:.2f}x)" for seconds in (warm, cold)),

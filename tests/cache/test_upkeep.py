@@ -61,6 +61,14 @@ def test_hits_go_on_and_are_right_while_packs_are_replaced(objects):
             reader.result()
 
 
+def test_an_edit_in_the_same_pack_is_coded_against_the_original(objects):
+    with open_cache(store := Store("store", create=True, threads=1), Limits()) as cache:
+        for number, data in enumerate(objects):
+            cache.put(f"{number}", data)
+    original, edit = store.index.objects("ORDER BY rowid")
+    assert edit.base == original.id and store.get("1") == objects[1]
+
+
 def test_a_damaged_entry_does_not_stop_eviction(objects):
     fill({"old": os.urandom(90_000)})
     fill({"damaged": objects[0], "sound": b"value"})

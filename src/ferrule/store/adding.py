@@ -33,6 +33,7 @@ HEAD_SIZE = 64
 LONGEST_CHAIN = 12
 WORTHWHILE_DELTA = 0.7
 WORTHWHILE_IN_FAMILY = 0.5
+BRINGERS_SEARCHED = 2000
 NO_NAME = 0
 Member = tuple[int, int, bytes]  # its start, end and name
 
@@ -49,6 +50,7 @@ class Batch:
         self.lock = threading.Lock()
         self.seen: set[bytes] = set()
         self.family_heads: dict[int, tuple[StoredObject, Streams]] = {}
+        self.bringers: list[tuple[StoredObject, bytes]] = []
         self.sound_ends: dict[int, int] = {}
         self.pool: Pool | None = None
         self.pools_started = 0
@@ -234,18 +236,28 @@ class Batch:
     def write(self, draft: "Draft", streams: Streams, tools: Tools) -> None:
         """Code the streams against the last object of the same name, or else against one with the same blocks."""
         namesake = self.index.latest_named(draft.name, draft.pool) if draft.name != NO_NAME else None
-        base = namesake
+        base, base_bundle = namesake, None
         if base is None and draft.telling_block:
-            base = self.index.bringer_of(draft.pool, draft.telling_block)
+            base, base_bundle = self.bringer_of(draft.pool, draft.telling_block)
         bundle = None
         if base and base.id != draft.id and base.chain < LONGEST_CHAIN:
             with suppress(DamageError):
-                bundle = tools.bundler.pack(streams, self.reader.streams(base, tools))
+                known = tools.bundler.unpack(base_bundle, {}) if base_bundle else self.reader.streams(base, tools)
+                bundle = tools.bundler.pack(streams, known)
         if bundle is None or namesake is None:
             alone = tools.bundler.pack(streams, {})
             if bundle is None or len(bundle) > WORTHWHILE_DELTA * len(alone):
                 bundle, base = alone, None
-        self.enter(draft, base, bundle)
+        record = self.enter(draft, base, bundle)
+        if draft.name == NO_NAME and base is None and draft.first_new < draft.end:
+            self.bringers.append((record, bundle))
+
+    def bringer_of(self, pool: int, block: int) -> tuple[StoredObject | None, bytes | None]:
+        """A cache may get a build and its edit in one batch. The bundle is given if it is not yet in a pack."""
+        for record, bundle in self.bringers[-BRINGERS_SEARCHED:]:
+            if record.first_new <= block < record.end and record.pool == pool:
+                return record, bundle
+        return self.index.bringer_of(pool, block), None
 
     def enter(self, draft: "Draft", base: StoredObject | None, bundle: bytes) -> StoredObject:
         base_id, chain = (base.id, base.chain + 1) if base else (b"", 0)
