@@ -59,6 +59,7 @@ class Loader:
         self.queue: list[Request] = []
         self.bitcode: dict[Source, BitcodeFile] = {}  # still to be compiled, by its stand-in
         self.libraries: list[Library] = []
+        self.stages: list[LoadStages] = []
         self.seen_files: set[tuple[int, int]] = set()
         self.seen_library_names: set[str] = set()
 
@@ -130,7 +131,16 @@ class Loader:
                 inputs += self.read_header(request if isinstance(request, Source) else request[0].member(request[1]))
         size = sum(len(item[0].data) for item in inputs if isinstance(item, tuple))
         batches = in_batches(self.register(inputs))
-        self.link.workers.pipeline(batches, lambda: LoadStages(self), worthwhile=size >= SMALLEST_THREADED)
+        unused = list(self.stages)  # members can ask for one another in thousands of waves
+        self.link.workers.pipeline(batches, lambda: self.next_stages(unused), worthwhile=size >= SMALLEST_THREADED)
+
+    def next_stages(self, unused: list[LoadStages]) -> LoadStages:
+        try:
+            return unused.pop()
+        except IndexError:
+            stages = LoadStages(self)
+            self.stages.append(stages)
+            return stages
 
     def open(self, file: Input) -> list[Opened]:
         source = self.link.files.open(file.path)

@@ -77,7 +77,6 @@ class Link:
         self.range_thunks: dict[tuple[int, int], list[int]] = {}  # by the section and offset that they lead to
         self.aliases: list[int] = []  # symbols that have taken another's definition
         self.bitcode_symbols: list[int] = []  # those that compiled bitcode defined or used
-        self.saved_objects: set[str] = set()  # the paths that /LLDSAVETEMPS has used
         self.string_literals: list[int] = []  # the sections that hold other literals as their tails, in order
         self.dos_stub = DOS_STUB
         if options.dos_stub:
