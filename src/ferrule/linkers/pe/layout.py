@@ -265,7 +265,12 @@ def place_output(link: Link, layout: Layout, output: OutputSection) -> None:
         end, run_data_end = placement.place(link.sections, layout.order, run, end, output.number, layout.padding)
         data_end = max(data_end, run_data_end)
     if end > placement.MAX_IMAGE_SIZE:
-        raise FerruleError(f"section {printable(output.name)} takes the image past 2 GiB, the most that Windows loads")
+        members = (layout.order[position] for run in output.runs() for position in run)
+        largest = max(members, key=link.sections.size.__getitem__)
+        raise FerruleError(
+            f"section {printable(output.name)} takes the image past 2 GiB, the most that Windows loads; "
+            f"its largest part, of {link.sections.size[largest]} bytes, is from {link.objects[link.sections.file[largest]].source}"
+        )
     output.virtual_size = end - output.rva
     output.raw_size = aligned(data_end - output.rva, link.options.file_alignment)
     output.file_offset = layout.file_size

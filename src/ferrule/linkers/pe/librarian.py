@@ -112,9 +112,11 @@ def import_library_for(link: Link, exports: ExportList) -> ArchiveWriter:
 
 def write_file(path: str, contents: ArchiveWriter | memoryview, files: InputFiles) -> None:
     with Outputs() as outputs:
-        if isinstance(contents, ArchiveWriter):
-            contents.write(outputs.create(path), Workers())
-        else:
-            outputs.write(path, contents)
-        files.check_unchanged()
+        try:
+            if isinstance(contents, ArchiveWriter):
+                contents.write(outputs.create(path), Workers())
+            else:
+                outputs.write(path, contents)
+        finally:
+            files.check_unchanged()  # writing from an input that was cut short fails with "Bad address"
         outputs.commit()

@@ -8,6 +8,7 @@ from xml.parsers.expat import ExpatError
 from ferrule.core.errors import FerruleError, file_error
 from ferrule.linkers.pe.options import Options
 
+MAX_NESTING = 100
 TEMPLATE = """\
 <?xml version="1.0" standalone="yes"?>
 <assembly xmlns="urn:schemas-microsoft-com:asm.v1"
@@ -95,11 +96,17 @@ def root_of(document: minidom.Document) -> minidom.Element:
 
 def read_manifest(path: str) -> minidom.Document:
     try:
-        return minidom.parse(path)
+        document = minidom.parse(path)
     except OSError as error:
         raise file_error("open", path, error) from error
-    except ExpatError as error:
+    except (ExpatError, LookupError, ValueError) as error:  # the last two are about its encoding
         raise FerruleError(f"{path}: not well-formed XML: {error}") from error
+    level = [root_of(document)]
+    for _ in range(MAX_NESTING):
+        level = [node for element in level for node in element.childNodes if isinstance(node, minidom.Element)]
+    if level:
+        raise FerruleError(f"{path}: elements are nested more than {MAX_NESTING} deep")
+    return document
 
 
 def merge(target: minidom.Element, source: minidom.Element, path: str | None) -> None:
