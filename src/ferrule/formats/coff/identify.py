@@ -16,7 +16,7 @@ UNKNOWN = "unknown"
 
 # What is not a plain object starts with machine 0 and 0xFFFF, then a version, and from version 1 a class id.
 ANONYMOUS_SIGNATURE = b"\0\0\xff\xff"
-VERSION_FIELD = slice(4, 6)
+IMPORT_SIGNATURE = ANONYMOUS_SIGNATURE + b"\0\0"
 CLASS_ID_FIELD = slice(12, 28)
 BIGOBJ_CLASS_ID = bytes.fromhex("c7a1bad1eebaa94baf20faf66aa4dcb8")
 
@@ -34,10 +34,10 @@ def identify(data: memoryview) -> str:
     machine = data[0] | data[1] << 8 if len(data) >= 2 else None
     if machine in MACHINE_NAMES:
         return OBJECT
+    if data[: len(IMPORT_SIGNATURE)] == IMPORT_SIGNATURE:
+        return SHORT_IMPORT
     head = bytes(data[: CLASS_ID_FIELD.stop])
     if head.startswith(ANONYMOUS_SIGNATURE):
-        if head[VERSION_FIELD] == b"\0\0":
-            return SHORT_IMPORT
         return OBJECT if BIGOBJ_CLASS_ID.startswith(head[CLASS_ID_FIELD]) else WHOLE_PROGRAM_OBJECT
     for signature, kind in SIGNATURES.items():
         if head.startswith(signature):

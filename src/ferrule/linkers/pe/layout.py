@@ -267,9 +267,10 @@ def place_output(link: Link, layout: Layout, output: OutputSection) -> None:
     if end > placement.MAX_IMAGE_SIZE:
         members = (layout.order[position] for run in output.runs() for position in run)
         largest = max(members, key=link.sections.size.__getitem__)
+        file = link.objects[link.sections.file[largest]]
         raise FerruleError(
             f"section {printable(output.name)} takes the image past 2 GiB, the most that Windows loads; "
-            f"its largest part, of {link.sections.size[largest]} bytes, is from {link.objects[link.sections.file[largest]].source}"
+            f"its largest part, of {link.sections.size[largest]} bytes, is from {file}"
         )
     output.virtual_size = end - output.rva
     output.raw_size = aligned(data_end - output.rva, link.options.file_alignment)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 
 from ferrule.core.buffer import Buffer
-from ferrule.core.errors import FerruleError
+from ferrule.core.errors import FerruleError, FormatError
 from ferrule.core.inputs import Source
 from ferrule.formats.archive.index import SymbolIndex
 from ferrule.formats.archive.reader import Archive, Member, thin_member_path
@@ -49,18 +49,23 @@ class ArchiveLibrary(Library):
     def __init__(self, link: Link, source: Source, number: int) -> None:
         super().__init__(link, source, number)
         self.archive = Archive(source.data)
+        self.names: dict[bytes, str] = {}  # an import library's members all have one
 
     def members(self) -> dict[int, Source]:
         return {member.offset: self.source_of(member) for member in self.archive.members()}
 
     def member(self, number: int) -> Source:
-        with self.source:
+        try:  # for each of tens of thousands of imports, this is quicker than `with`
             return self.source_of(self.archive.member_at(number))
+        except FormatError as error:
+            raise self.source.explain(error) from error
 
     def source_of(self, member: Member) -> Source:
         path = self.source.path
         data = self.link.files.open(thin_member_path(path, member)).data if self.archive.is_thin else member.data
-        return Source(data, path, os.fsdecode(member.name))
+        if (name := self.names.get(member.name)) is None:
+            name = self.names[member.name] = os.fsdecode(member.name)
+        return Source(data, path, name)
 
     def fill_index(self) -> None:
         if self.archive.index is None:

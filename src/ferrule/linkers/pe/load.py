@@ -227,7 +227,8 @@ class LoadStages:
     def commit(self, batch: list[Registered]) -> None:
         self.resolve(batch[0])
         for item in batch[1:]:
-            self.read(item)
+            if not isinstance(item, Import):
+                self.read(item)
             self.resolve(item)
 
     def finish(self, batch: list[Registered]) -> None:
