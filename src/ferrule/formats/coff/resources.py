@@ -35,7 +35,7 @@ ENTRY = struct.Struct("<II")
 DATA_ENTRY = struct.Struct("<II8x")
 IS_OFFSET = 0x8000_0000  # of a string, in an entry's first field; of a subdirectory, in its second
 LEVELS = 3
-FIRST_DATA_ALIGNMENT = 16
+CONVERTED_ALIGNMENT = 16  # of the first resource, since cvtres starts a section there
 DATA_ALIGNMENT = 8
 
 
@@ -106,7 +106,7 @@ def sort_key(key: Key) -> tuple[bool, bytes, int]:
     return (False, key.encode("utf-16-be", "surrogatepass"), 0) if isinstance(key, str) else (True, b"", key)
 
 
-def write_tree(resources: dict[Path, bytes]) -> tuple[bytes, list[int]]:
+def write_tree(resources: dict[Path, bytes], first_alignment: int) -> tuple[bytes, list[int]]:
     """Return the section as if it lay at address 0, and the offsets of the fields that need its address added."""
     paths = sorted(resources, key=lambda path: [sort_key(key) for key in path])
     children: dict[tuple[Key, ...], dict[Key, None]] = {(): {}}
@@ -128,7 +128,7 @@ def write_tree(resources: dict[Path, bytes]) -> tuple[bytes, list[int]]:
             tree += ENTRY.pack(key if isinstance(key, int) else (end + len(strings)) | IS_OFFSET, offsets[(*node, key)])
             if isinstance(key, str):
                 strings += struct.pack("<H", len(encode(key)) // 2) + encode(key)
-    data = strings + bytes(-(end + len(strings)) % FIRST_DATA_ALIGNMENT)
+    data = strings + bytes(-(end + len(strings)) % first_alignment)
     for path in paths:
         tree += DATA_ENTRY.pack(end + len(data), len(resources[path]))
         data += resources[path] + bytes(-len(resources[path]) % DATA_ALIGNMENT)

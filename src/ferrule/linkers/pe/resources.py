@@ -25,7 +25,8 @@ def build_resources(link: Link) -> None:
         name = link.options.manifest_id or (2 if link.options.dll else 1)
         found.append(((res.RT_MANIFEST, name, res.LANGUAGE_US_ENGLISH), make_manifest(link.options), "/MANIFEST:EMBED"))
     if resources := without_duplicates(link, found):
-        data, fields = res.write_tree(resources)
+        is_converted = link.resource_files or link.options.manifest == "embed"
+        data, fields = res.write_tree(resources, res.CONVERTED_ALIGNMENT if is_converted else res.DATA_ALIGNMENT)
         start = link.symbols.add_unnamed()
         relocations = [(field, link.architecture.rva_relocation, start) for field in fields]
         link.define(start, link.add_section(b".rsrc", data, relocations, alignment=res.DATA_ALIGNMENT, placement=LAST))
