@@ -8,6 +8,8 @@ Blocks are numbered from 1, in the order in which they came. Each lies in the he
 where the lines are those that it had when it was first seen. One thread at a time may add blocks, while others read.
 """
 
+import time
+
 import cython
 from cython.cimports.ferrule.core.intrinsics import prefetch
 from cython.cimports.libc.stdint import int64_t, uint64_t
@@ -26,11 +28,12 @@ LINE_COUNT = 8
 HEADER_SIZE = 12
 NO_BLOCK = 0
 
-HEAP_ROOM = 1 << 30  # address space, which costs nothing until it is used
+HEAP_ROOM = 640 << 20  # address space for a full pool, which costs nothing until it is used
 BLOCK_ROOM = 1 << 24
 FIRST_SLOT_BITS = 12
 TAG_BITS = 32
 SLOT_SIZE = 8
+PAUSE = 0.001  # seconds
 
 
 @cython.cfunc
@@ -72,6 +75,7 @@ class Blocks:
     slots: Column64
     slot_bits: int64_t
     coming_tags: Column32
+    filling: int64_t  # groups that have their room, and are being decoded into it
 
     def __init__(self) -> None:
         arena = Arena()
@@ -85,8 +89,12 @@ class Blocks:
 
     def set_aside(self, end: int64_t, memory: int64_t) -> int:
         """Make room for a group that ends before this block, and return where in the heap that is."""
+        while self.filling and (self.heap.size + memory > self.heap.capacity or end > self.starts.capacity):
+            time.sleep(PAUSE)  # the blocks are about to move
         self.starts.add_zeros(max(end - self.starts.size, 0))
-        return self.heap.add_zeros(memory)
+        at = self.heap.add_zeros(memory)
+        self.filling += 1
+        return at
 
     def make_room(self, count: int64_t) -> None:
         """Let the table hold this many blocks."""

@@ -146,15 +146,24 @@ class GroupCoder:
 
     def decode(self, blocks: Blocks, first: int64_t, end: int64_t, streams: dict[str, bytes], at: int64_t) -> None:
         """Fill the room that `Blocks.set_aside` gave. Threads may do so for different groups at once."""
-        self.parts.start_joining(streams)
-        is_v1: cython.bint = self.v1_sorts.has_more()
-        with cython.nogil:
-            self.start()
-            for number in range(first, end):
-                start = at
-                at = self.take_v1(blocks.heap, at) if is_v1 else self.take(blocks, number, blocks.heap, at)
-                blocks.starts.set(number, start)
+        try:
+            self.parts.start_joining(streams)
+            with cython.nogil:
+                self.take_all(blocks, first, end, at)
+        finally:
+            blocks.filling -= 1
         self.parts.start_joining({})  # lets the streams go
+
+    @cython.cfunc
+    @cython.nogil
+    def take_all(self, blocks: Blocks, first: int64_t, end: int64_t, at: int64_t) -> None:
+        self.start()
+        for number in range(first, end):
+            start = at
+            at = (
+                self.take_v1(blocks.heap, at) if self.v1_sorts.data.size else self.take(blocks, number, blocks.heap, at)
+            )
+            blocks.starts.set(number, start)
 
     @cython.cfunc
     @cython.nogil

@@ -105,7 +105,7 @@ class Sharer:
         self.new_contents = DigestTable(parts.arena)
         self.new_pieces = Column32(parts.arena)
         self.first_pieces = Column32(parts.arena)
-        self.first_pieces.reserve(BLOCK_ROOM)
+        self.first_pieces.reserve(BLOCK_ROOM // 2)
         self.run_starts = Cursors(parts, "run")
         self.runs = parts.stream("runs")
         self.found_runs = Ranges(parts.arena)

@@ -26,6 +26,7 @@ SEPARATOR = 1
 STORAGE_BLOCK = 4 << 20
 SMALLEST_THREADED_NAMES = 64 << 10
 MAX_DEFLATE_RATIO = 1032
+MAX_INFLATED = 1 << 30
 MAX_ULEB_SIZE = 10
 
 
@@ -150,20 +151,31 @@ def split_name_lists(data: memoryview) -> list[tuple[memoryview, int]]:
     return lists
 
 
+def inflated(stored: memoryview, size: int) -> bytes:
+    inflater = zlib.decompressobj()
+    try:
+        joined = inflater.decompress(stored, size + 1)
+    except zlib.error as error:
+        raise FormatError("the compressed names are damaged", address=address_of(stored)) from error
+    if len(joined) > size or not inflater.eof:
+        raise FormatError("the compressed names do not end at their stated size", address=address_of(stored))
+    return joined
+
+
 def read_names(data: memoryview, table: NameTable, workers: Workers) -> None:
     """One thread can hash names while the others decompress."""
     lock = _thread.allocate_lock()
 
     def read_list(item: tuple[memoryview, int]) -> None:
         stored, plain_size = item
-        try:
-            joined = zlib.decompress(stored, bufsize=plain_size + 1) if plain_size else stored
-        except zlib.error as error:
-            raise FormatError("the compressed names are damaged", address=address_of(stored)) from error
+        joined = inflated(stored, plain_size) if plain_size else stored
         with lock:
             table.add_joined(joined)
 
-    workers.for_each(split_name_lists(data), read_list, worthwhile=len(data) >= SMALLEST_THREADED_NAMES)
+    lists = split_name_lists(data)
+    if sum(plain_size for _, plain_size in lists) > MAX_INFLATED:
+        raise FormatError("the compressed names would take more than 1 GiB", address=address_of(data))
+    workers.for_each(lists, read_list, worthwhile=len(data) >= SMALLEST_THREADED_NAMES)
 
 
 def encode_names(names: list[bytes]) -> bytes:
