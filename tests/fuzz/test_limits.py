@@ -1,0 +1,78 @@
+"""Small inputs that ask for endless work get a quick answer."""
+
+import zlib
+
+import pytest
+
+from tests.support import macho, windows
+from tests.support.commands import run, write
+from tests.support.profiles import Function, name_list, raw_profile, uleb
+from tests.support.store import make_build
+
+LIMITS = "prlimit", f"--as={2 << 30}", "--cpu=10"
+DEEP = 20_000
+MACOS = "ld64.ferrule", "-arch", "arm64", "-platform_version", "macos", "13", "13", "-dylib"
+
+
+def refusal(*command):
+    return run(*LIMITS, *command, status=1).err
+
+
+@pytest.mark.parametrize("program", ["ferrule-link", "ld64.ferrule", "ferrule-profdata"])
+def test_response_files_that_double_at_each_level(program):
+    for level in range(30):
+        write(f"{level}.rsp", f"@{level + 1}.rsp @{level + 1}.rsp")
+    write("30.rsp", "")
+    assert ".rsp: more than 10000 response files" in refusal(program, "@0.rsp")
+
+
+def test_names_that_inflate_beyond_their_stated_size():
+    bomb = zlib.compress(bytes(20 << 20), 5)
+    for stated, copies, cause in ((10, 1, "stated size"), (1 << 40, 1, "names"), (20 << 20, 60, "more than 1 GiB")):
+        names = (uleb(stated) + uleb(len(bomb)) + bomb) * copies
+        sound = raw_profile([Function("f", [1])])
+        listed = name_list(["f"])
+        size = len(listed).to_bytes(8, "little")
+        data = sound[:56] + sound[56:].replace(size, len(names).to_bytes(8, "little"), 1).replace(listed, names)
+        error = refusal("ferrule-profdata", "show", write("bomb.profraw", data + bytes(-len(data) % 8)))
+        assert "bomb.profraw" in error and cause in error
+
+
+def test_the_store_fits_a_limit_on_address_space():
+    for sort in ("elf5", "mac4"):
+        make_build(sort, [sort, "mingw"])
+        run(*LIMITS, "ferrule", "store", "--dir", "store", "--threads", "2", "add", sort, sort)
+    run(*LIMITS, "ferrule", "store", "--dir", "store", "--threads", "2", "restore", "mac4", "out")
+
+
+def test_a_long_chain_of_reexports():
+    def more(number):
+        return f"reexported-libraries:\n  - targets: {macho.STUB_TARGETS}\n    libraries: [ /l{number + 1} ]\n"
+
+    chain = [macho.stub(f"/l{number}", more=more(number)) for number in range(1500)]
+    assert "/l" in refusal(*MACOS, write("a.tbd", "".join(chain)), "-u", "_missing")
+
+
+@pytest.mark.parametrize(
+    ("flag", "text"),
+    [
+        ("/manifestinput:", "<a>" * DEEP + "</a>" * DEEP),
+        ("/manifestinput:", "<!DOCTYPE a [<!ENTITY l0 'ha'>" + "".join(f"<!ENTITY l{n} '&l{n - 1};&l{n - 1};'>" for n in range(1, 40)) + "]><a>&l39;</a>"),
+        ("/vfsoverlay:", "{'version': 0, 'roots': " + "[" * DEEP + "]" * DEEP + "}"),
+        ("/vfsoverlay:", "roots: &all [{name: a, type: directory, contents: *all}]"),
+    ],
+    ids=["nested manifest", "entities", "nested overlay", "overlay in itself"],
+)  # fmt: skip
+def test_manifests_and_overlays_that_nest_without_end(flag, text):
+    command = "ferrule-link", "/dll", "/noentry", "/manifest:embed", windows.assemble("a", "nop")
+    assert "endless" in refusal(*command, flag + write("endless", text))
+
+
+def test_a_thin_archive_that_holds_itself():
+    run("llvm-ar", "rcT", "a.a", write("b.a", "text"))
+    with open("a.a", "rb") as file:
+        write("b.a", file.read())
+    assert "b.a" in refusal("ferrule-link", "/dll", "/noentry", "/machine:x64", "/wholearchive:b.a")
+    assert "b.a" in refusal("ferrule-lib", "b.a", "/out:c.lib")
+    assert "b.a" in refusal("ferrule-ir-link", "b.a", "-o", "out.bc")
+    assert run(*LIMITS, *MACOS, "-force_load", "b.a", status=None).status in (0, 1)

@@ -1,0 +1,29 @@
+"""A short, seeded run of the fuzzer that damages inputs. `make fuzz` is the long one."""
+
+import sys
+
+from tests.support.commands import ROOT, run
+
+TESTS = [
+    "tests/windows/test_inputs.py::test_definition_file",
+    "tests/windows/test_inputs.py::test_short_imports",
+    "tests/windows/test_msvc_debug_inputs.py::test_a_type_server_beside_the_object_or_the_output",
+    "tests/windows/test_resources.py::test_resource_files_equal_llds",
+    "tests/macho/test_inputs.py::test_binary_dylibs_reexport",
+    "tests/macho/test_objc.py::test_categories_are_merged",
+    "tests/ir/test_records.py::test_every_kind_of_record",
+    "tests/profiles/test_raw_profiles.py::test_all_forms_mix_in_one_merge",
+    "tests/store/test_commands.py::test_list_diff_and_stats",
+]
+
+
+def test_damaged_inputs_get_clear_refusals(tmp_path):
+    def fuzz(*step, status=0):
+        return run(sys.executable, "-m", "tests.fuzz", "--folder", tmp_path, *step, cwd=ROOT, status=status).out
+
+    fuzz("seed", *TESTS)
+    assert fuzz("sort").count("cases") == 12
+    count, _, faults, _ = fuzz("damage", "--count", 330, status=None).split()
+    # The seeds hold their folder's name, so the inputs vary. A rare refusal that names no file is for the long run.
+    assert count == "330" and int(faults) <= 2
+    assert all(path.name.startswith("no-file-named") for path in (tmp_path / "findings").iterdir())
