@@ -10,6 +10,8 @@ Targets that are not known here are skipped, so a newer SDK still works.
 from __future__ import annotations
 
 import json
+import re
+from itertools import accumulate
 from typing import Any
 
 import yaml
@@ -25,6 +27,7 @@ from ferrule.formats.macho.dylib import Interface
 from ferrule.formats.macho.platforms import SIMULATED, find_platform, parse_version
 
 Document = dict[str, Any]
+MAX_NESTING = 100
 
 # A library built for one of these serves the others, if it has no entry for the very one.
 RELATIVES = ({"arm64", "arm64e"}, {"x86_64", "x86_64h"}, {"armv7", "armv7s"})
@@ -47,14 +50,22 @@ def read_stub(data: bytes, architecture: str, platform: int) -> list[Interface]:
             stub = json.loads(text)
             documents = [from_json(library) for library in [stub["main_library"], *stub.get("libraries", [])]]
         else:
+            check_nesting(text)
             documents = list(yaml.load_all(text, getattr(yaml, "CBaseLoader", yaml.BaseLoader)))
         if not documents:
             raise ValueError("it describes no library")
         return [read_document(document, architecture, platform) for document in documents]
     except KeyError as error:
         raise FormatError(f"malformed text stub: {error} is missing") from error
-    except (yaml.YAMLError, ValueError, TypeError, AttributeError, IndexError) as error:
+    except (yaml.YAMLError, ValueError, TypeError, AttributeError, IndexError, RecursionError) as error:
         raise FormatError(f"malformed text stub: {' '.join(str(error).split())}") from error
+
+
+def check_nesting(text: str) -> None:
+    """libyaml's loader recurses in C, and would overrun the stack."""
+    depths = accumulate(1 if bracket in "[{" else -1 for bracket in re.findall(r"[][{}]", text))
+    if max(depths, default=0) > MAX_NESTING or re.search(rf"[-?:]\s+(?:[-?:]\s+){{{MAX_NESTING}}}", text):
+        raise ValueError(f"it nests more than {MAX_NESTING} deep")
 
 
 def from_json(library: Document) -> Document:

@@ -120,7 +120,8 @@ def symbols_named(tables: Tables, names: list[bytes]) -> list[tuple[int, int]]:
             text = tables.symbols.name.get(symbol)
             number = table.find(digest_of(text))
             if number == NOT_FOUND and find(text, ord(".")) != NOT_FOUND:
-                number = table.find(digest_of(borrow(memoryview(root_name(to_bytes(text))))))
+                root = memoryview(root_name(to_bytes(text)))  # must outlive the span
+                number = table.find(digest_of(borrow(root)))
             if number != NOT_FOUND:
                 found.append((number, symbol))
     return found
