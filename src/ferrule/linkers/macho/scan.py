@@ -235,6 +235,8 @@ class Scanner:
         if bits & N_TYPE == N_UNDF and value == 0:
             self.references.append(index)
         elif bits & N_TYPE == N_UNDF:
+            if not 0 < value <= MAX_U32:
+                damaged(self.reader.symbols, index * self.reader.symbol_size, b"a common symbol is 4 GiB or more")
             align = self.reader.symbol_description(index) >> 8 & 0xF
             if align == 0:
                 while align < 15 and cython.cast(int64_t, 1) << align < value:
