@@ -17,7 +17,7 @@ from typing import TypeVar
 from benchmarks.corpus.driver import DEFAULT_OUT
 from benchmarks.corpus.host import once
 from benchmarks.measure import Cost, run_once
-from benchmarks.store import one_round, size_of, store_command
+from benchmarks.store import files_in, one_round, size_of, store_command
 from ferrule.api.store import Store
 
 FILE_COUNTS = [10_000, 100_000]
@@ -60,9 +60,14 @@ def files(home: Path, count: int) -> Path:
     return once(home / f"small-files-{count}", partial(apart, write_files, count)) / "files"
 
 
+def read_all(folder: Path) -> int:
+    """Fill the page cache, or the store would pay for that and tar would not. Return the bytes."""
+    return sum(len((folder / path).read_bytes()) for path in files_in(folder))
+
+
 def measure_files(home: Path, count: int, scratch: Path) -> list[str]:
     folder, store, solid = files(home, count), scratch / "store", scratch / "solid.zst"
-    size = apart(size_of, folder)
+    size = apart(read_all, folder)
     add, pack, restore, unpack = one_round(folder, store, solid, scratch)
     stored = size_of(store)
     again = run_once(store_command(store, "add", "again", folder), scratch)
@@ -103,8 +108,8 @@ def measure_snapshots(home: Path, count: int, scratch: Path) -> list[str]:
 
 
 CASES = {
-    "files": (FILES_HEADER, FILE_COUNTS, measure_files),
     "snapshots": (SNAPSHOTS_HEADER, SNAPSHOT_COUNTS, measure_snapshots),
+    "files": (FILES_HEADER, FILE_COUNTS, measure_files),  # last, since checking them makes this process large
 }
 
 
