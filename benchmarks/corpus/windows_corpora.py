@@ -20,9 +20,9 @@ COPIES = 100
 EXPORTS = 50_000
 EXPORTS_PER_OBJECT = 500
 RUST_PROGRAM = """
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, VecDeque};
 fn main() {
-    let squares: HashMap<u32, String> = (1..=9).map(|n| (n, format!("{}", n * n))).collect();
+    let squares: VecDeque<(u32, String)> = (1..=9).map(|n| (n, format!("{}", n * n))).collect();
     let sorted: BTreeMap<_, _> = std::thread::spawn(move || squares.into_iter().collect()).join().unwrap();
     println!("{}", sorted.into_values().collect::<Vec<_>>().join(" "));
 }
