@@ -54,7 +54,6 @@ def translate() -> dict[str, Path]:
         compiler_directives=DIRECTIVES,
         nthreads=os.cpu_count(),
         quiet=True,
-        cache=os.environ.get("CYTHON_CACHE_DIR", False),  # lets several checkouts share their translations
     )
     return {entry_point: staged_path(name).with_suffix(".c") for name, entry_point in entry_points.items()}
 
