@@ -20,6 +20,7 @@ from ferrule.core.span import Span, to_bytes
 MIN_CAPACITY = 16
 TINY_ROWS = 256
 PLENTY_OF_ROWS = 1 << 16
+STEP_SIZE = 128 << 10
 MAX_ROWS = 1 << 40
 
 
@@ -31,6 +32,7 @@ class Column:
     data: cython.p_uchar
     size: int64_t
     capacity: int64_t
+    ready: int64_t  # the rows within the capacity whose memory needs nothing more done to it
     row_size: int64_t
     dirty: int64_t  # rows below this may hold values from before the column was cut short
 
@@ -72,26 +74,32 @@ class Column:
             populate(memory, self.size * self.row_size)
             memcpy(memory, self.data, self.size * self.row_size)
         self.data = memory
-        self.capacity = capacity
+        self.capacity, self.ready = capacity, max(self.size, min(capacity, STEP_SIZE // self.row_size))
         self.dirty = 0
 
     @cython.cfunc
     @cython.nogil
     def outgrow(self, size: int64_t) -> None:
-        """Each move touches fresh pages, whereas spare room costs nothing. So a column that is not tiny gets plenty."""
-        is_tiny: cython.bint = narrow(size, MAX_ROWS) < TINY_ROWS
-        self.reserve(2 * size if is_tiny else max(2 * size, PLENTY_OF_ROWS))
+        """Each move touches fresh pages, whereas spare room costs nothing. So a column that is not tiny gets plenty.
+
+        A long one has its memory backed a step ahead, which is cheaper than a fault for each page.
+        """
+        if narrow(size, MAX_ROWS) > self.capacity:
+            self.reserve(2 * size if size < TINY_ROWS else max(2 * size, PLENTY_OF_ROWS))
+        if size > self.ready:
+            self.ready = min(size + STEP_SIZE // self.row_size, self.capacity)
+            populate(self.data + self.size * self.row_size, (self.ready - self.size) * self.row_size)
 
     @cython.cfunc
     @cython.nogil
     def resize(self, size: int64_t) -> None:
-        if narrow(size, MAX_ROWS) > self.capacity:
+        if narrow(size, MAX_ROWS) > self.ready:
             self.outgrow(size)
         stale = min(size, self.dirty) - self.size
         if stale > 0:
             memset(self.data + self.size * self.row_size, 0, stale * self.row_size)
         self.dirty = max(self.dirty, self.size)
-        if size > self.dirty:
+        if self.dirty < size and size * self.row_size <= STEP_SIZE:
             populate(self.data + self.dirty * self.row_size, (size - self.dirty) * self.row_size)
         self.size = size
 
@@ -126,7 +134,7 @@ def checked(column: Column, row: int64_t) -> int64_t:
 def add_rows(column: Column, count: int64_t) -> int64_t:
     """Return the first of some new rows, which the caller must fill."""
     first = column.size
-    if unlikely(count > column.capacity - first):
+    if unlikely(count > column.ready - first):
         column.outgrow(first + count)
     column.size = first + count
     return first

@@ -9,7 +9,6 @@ import os
 from ferrule.core.mapping import HUGE_PAGE_SIZE, Mapping
 
 OWN_DESCRIPTORS = "/proc/self/fd"
-MARGIN = HUGE_PAGE_SIZE
 
 
 def processor_count() -> int:
@@ -19,9 +18,9 @@ def processor_count() -> int:
 
 
 def fresh_memory(size: int) -> memoryview:
-    """Return zeroed memory that costs nothing until it is touched. It has the margins that `populate` needs."""
+    """Return zeroed memory that costs nothing until it is touched. It has the margin that `populate` needs."""
     try:
-        return memoryview(mmap.mmap(-1, size + 2 * MARGIN, flags=mmap.MAP_PRIVATE))[MARGIN:-MARGIN]
+        return memoryview(mmap.mmap(-1, size + HUGE_PAGE_SIZE, flags=mmap.MAP_PRIVATE))[:size]
     except OSError as error:
         raise MemoryError from error
 

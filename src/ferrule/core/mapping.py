@@ -37,6 +37,7 @@ SMALLEST_POPULATED = 32 << 10
 MADV_POPULATE_WRITE = 23  # from Linux 5.14; an older one refuses it, which does no harm
 MADV_HUGEPAGE = 14
 HUGE_PAGE_SIZE = 2 << 20
+HUGE_PAGES_PASSED_OVER = 6  # the first chances, since one slow page would be a tenth of a small link
 SLOW_HUGE_PAGE = 1500  # microseconds; about twice what as many small pages take
 PAUSE_FACTOR = 50  # so slow pages take no more than a fiftieth of the time
 
@@ -48,6 +49,7 @@ slots_used = cython.declare(int64_t, 0)
 first_free = cython.declare(int64_t, 0)  # no slot below this one is free
 other_handler = cython.declare(sigaction_t)
 huge_pages_are_slow_until = cython.declare(int64_t, 0)
+huge_pages_passed_over = cython.declare(int64_t, 0)
 
 
 @cython.cfunc
@@ -116,7 +118,10 @@ def take_huge_pages(start: int64_t, end: int64_t) -> None:
 
     Then it costs several times as much. Only the clock can tell which, so one slow page ends the attempt for a while.
     """
-    global huge_pages_are_slow_until
+    global huge_pages_are_slow_until, huge_pages_passed_over
+    while start < end and huge_pages_passed_over < HUGE_PAGES_PASSED_OVER:
+        huge_pages_passed_over += 1
+        start += HUGE_PAGE_SIZE
     before = microseconds()
     while start < end and before >= huge_pages_are_slow_until:
         madvise(cython.cast(cython.p_void, start), HUGE_PAGE_SIZE, MADV_HUGEPAGE)
@@ -131,15 +136,14 @@ def take_huge_pages(start: int64_t, end: int64_t) -> None:
 @cython.nogil
 @cython.exceptval(check=False)
 def populate(data: cython.p_uchar, size: int64_t) -> None:
-    """Have an arena's fresh memory backed now, if the host can. Up to a huge page either side of it may be too.
+    """Have an arena's fresh memory backed now, if the host can. Up to a huge page after it may be too.
 
     That is cheaper than a fault for each page. It also avoids two for a page that is read before it is written, the
     second of which interrupts every other thread.
     """
     start, end = cython.cast(int64_t, data) & -page_size, cython.cast(int64_t, data) + size
     if is_linux and size >= SMALLEST_POPULATED:
-        if size >= HUGE_PAGE_SIZE // 2:
-            take_huge_pages(start & -HUGE_PAGE_SIZE, end)
+        take_huge_pages((start + HUGE_PAGE_SIZE - 1) & -HUGE_PAGE_SIZE, end)
         madvise(cython.cast(cython.p_void, start), end - start, MADV_POPULATE_WRITE)
 
 

@@ -5,6 +5,7 @@ The signature is those hashes, and the UUID is a hash of them. An image that is 
 
 from __future__ import annotations
 
+import _thread
 import os
 
 import xxhash
@@ -26,6 +27,7 @@ class PageWriter:
         self.file = file
         self.start = start
         self.hashes: dict[int, bytes] = {}
+        self.hashing = _thread.allocate_lock()  # two threads that both give up the GIL for each page mostly wait for it
         self.hash: Callable[[bytes | memoryview], bytes] = xxhash.xxh3_128_digest
         if signs:
             from hashlib import sha256
@@ -38,9 +40,10 @@ class PageWriter:
     def write(self, offset: int, data: bytes | memoryview) -> None:
         self.file.write_at(self.start + offset, data)
         view, hash_page, hashes = memoryview(data), self.hash, self.hashes
-        for page in range(page_count(offset), (offset + len(view)) // SIGNED_PAGE_SIZE):
-            at = page * SIGNED_PAGE_SIZE - offset
-            hashes[page] = hash_page(view[at : at + SIGNED_PAGE_SIZE])
+        with self.hashing:
+            for page in range(page_count(offset), (offset + len(view)) // SIGNED_PAGE_SIZE):
+                at = page * SIGNED_PAGE_SIZE - offset
+                hashes[page] = hash_page(view[at : at + SIGNED_PAGE_SIZE])
 
     def all_hashes(self, size: int) -> bytes:
         """A page that no one piece covered is read back."""

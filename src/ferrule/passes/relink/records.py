@@ -107,7 +107,7 @@ def put_rows(column: Column, first: int64_t, rows: Span) -> None:
 @cython.exceptval(check=False)
 def lend(rows: Span, column: Column) -> None:
     column.data = cython.cast(cython.p_uchar, rows.data)
-    column.size = column.capacity = rows.size >> row_shift(column)
+    column.size = column.capacity = column.ready = rows.size >> row_shift(column)
 
 
 @cython.cfunc
