@@ -2,6 +2,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := $(BIN)/python -m pytest -q --numprocesses auto
 SANITIZED := build/sanitized
+MOSTLY_OTHER_PROGRAMS := cache project report/test_page.py profiles/test_compilers.py fuzz/test_faults.py \
+	windows/test_build_tools.py windows/test_debuggers.py windows/test_lto.py macho/test_build_tools.py macho/test_lto.py
 
 .PHONY: build packages demo test test-sanitized test-install fuzz lint bench lock clean
 
@@ -25,11 +27,11 @@ demo: build
 test: build
 	$(PYTEST)
 
-# The same tests, on a build that stops at undefined behaviour.
+# The same tests, on a build that stops at undefined behaviour. It leaves out those that mostly run other programs.
 test-sanitized: build
 	FERRULE_SANITIZE=undefined $(BIN)/python setup.py --quiet build --build-lib $(SANITIZED)
 	$(BIN)/python -m compileall -q $(SANITIZED)
-	PYTHONPATH="$(abspath $(SANITIZED))" $(PYTEST)
+	PYTHONPATH="$(abspath $(SANITIZED))" $(PYTEST) $(addprefix --ignore=tests/,$(MOSTLY_OTHER_PROGRAMS))
 
 # Builds the sdist and the wheel, installs them outside the checkout, and runs every command. It compiles everything.
 test-install: .venv/installed
