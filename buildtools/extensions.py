@@ -29,6 +29,8 @@ FORCE_INLINING = ["-DCYTHON_INLINE=inline __attribute__((always_inline))", "-Wno
 FLAGS = ["-O2", "-g0", "-fno-strict-aliasing", "-Wno-maybe-uninitialized", *FORCE_INLINING]
 # Python's own flags define signed overflow as wrapping, which would hide it from the sanitizer.
 SANITIZER_FLAGS = ["-O1", "-fno-wrapv", "-fno-sanitize-recover=all"]
+# The tests' inputs are small, so for them this build is worth having in a quarter of the time.
+UNOPTIMISED = ["-O0", "-UCYTHON_INLINE"]
 
 SLOW_OR_SILENT = {
     r"__Pyx_WriteUnraisable\(\"([\w.]+)": "cannot report an error, but calls something that can raise",
@@ -75,6 +77,7 @@ class BuildExtensions(build_ext):  # type: ignore[misc]
     def build_extension(self, extension: Extension) -> None:
         sanitizer = os.environ.get("FERRULE_SANITIZE")
         flags = [f"-fsanitize={sanitizer}", *SANITIZER_FLAGS] if sanitizer else []
+        flags += UNOPTIMISED if sanitizer == "undefined" else []
         folder = Path("build", "objects", f"{Path(self.get_ext_filename('x')).stem}-{sanitizer or 'plain'}")
         sources = translate()
         with ThreadPoolExecutor(os.cpu_count()) as pool:
