@@ -45,6 +45,31 @@ def test_the_store_fits_a_limit_on_address_space():
     run(*LIMITS, "ferrule", "store", "--dir", "store", "--threads", "2", "restore", "mac4", "out")
 
 
+def test_a_huge_common_symbol():
+    assert "huge.o" in refusal(*MACOS, macho.build("huge.s", ".comm _huge, 0x100000000"))
+
+
+def laughs():
+    levels = "".join(f"l{n}: &l{n} [*l{n - 1}, *l{n - 1}, *l{n - 1}]\n" for n in range(1, 40))
+    return f"l0: &l0 [a]\n{levels}"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        macho.stub("/a", more="x: " + "[" * DEEP + "]" * DEEP + "\n"),
+        macho.stub("/a", more=laughs() + "reexported-libraries:\n  - targets: *l39\n    libraries: *l39\n"),
+        macho.stub("/a", more="x: " + "[" * 500_000),
+        macho.stub("/a", more="x:\n" + "- " * 500_000),
+        '{"tapi_tbd_version": 5, "main_library": ' + "[" * DEEP + "]" * DEEP + "}",
+    ],
+    ids=["nested", "aliases", "brackets", "dashes", "nested json"],
+)
+def test_stubs_that_nest_without_end(text):
+    result = run(*LIMITS, *MACOS, write("a.tbd", text), status=None)
+    assert result.status == 0 or (result.status == 1 and "a.tbd" in result.err)
+
+
 def test_a_long_chain_of_reexports():
     def more(number):
         return f"reexported-libraries:\n  - targets: {macho.STUB_TARGETS}\n    libraries: [ /l{number + 1} ]\n"
