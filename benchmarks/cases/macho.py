@@ -3,9 +3,6 @@
 from pathlib import Path
 
 from benchmarks.case import Case, ferrule_command, llvm_command
-from benchmarks.corpus import macos_corpora, recipes
-
-recipes.RECIPES |= macos_corpora.RECIPES
 
 
 def link_case(name: str, corpus: str, runs: int, *flags: str, inputs: str = "link.rsp") -> Case:

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from benchmarks.corpus import llvm_corpora, lua_corpora, windows_corpora
+from benchmarks.corpus import llvm_corpora, lua_corpora, macos_corpora, windows_corpora
 from benchmarks.corpus.driver import Recipe
 
 RECIPES: dict[str, Recipe] = {
@@ -18,6 +18,7 @@ RECIPES: dict[str, Recipe] = {
     "win-rust": windows_corpora.rust_program,
     "win-exports": windows_corpora.exports,
     "mac-large": llvm_corpora.mac_large,
+    **macos_corpora.RECIPES,
     "ir-medium": llvm_corpora.ir_medium,
     "elf-medium": llvm_corpora.elf_medium,
     "prof": llvm_corpora.prof,

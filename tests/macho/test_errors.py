@@ -25,6 +25,12 @@ def test_an_undefined_symbol_and_the_old_output():
     assert Path("out").read_text() == "old" and not list(Path().glob(".ferrule*"))
 
 
+def test_an_unwind_entry_far_outside_its_function():
+    source = ".globl _main\n_main: ret\n.section __LD,__compact_unwind,regular,debug\n.quad _main + 0x200000000\n.long 4, 0\n.quad 0, 0"
+    err = link(build("main.s", source), status=1).err
+    assert "main.o" in err and "points far outside its target" in err
+
+
 def test_a_duplicate_symbol():
     err = link(build("a.c", MAIN, "-g"), build("b.c", MAIN), status=1).err
     assert "duplicate symbol: _main" in err and "a.c:1" in err and "b.o" in err

@@ -8,7 +8,7 @@ from cython.cimports.libc.stdint import int64_t
 
 from ferrule.core.arena import Arena
 from ferrule.core.columns import Column, Column8, Column32, clear
-from ferrule.core.numbers import sign_extend
+from ferrule.core.numbers import MAX_U32, sign_extend
 from ferrule.core.span import damaged, u32
 from ferrule.formats.macho.eh_frame import CIE_POINTER, FDE_FUNCTION, FrameRecord
 from ferrule.formats.macho.object import word
@@ -244,9 +244,7 @@ class FrameReader:
                     u32(data, self.cursor.offset + word_size + 4),
                 )
                 if encoding & UNWIND_MODE_MASK != self.dwarf_mode:
-                    row = self.frames.add(
-                        self.raw_target(), self.cursor.target_offset(), length, FROM_COMPACT, encoding
-                    )
+                    row = self.frames.add(self.raw_target(), self.offset_in_target(), length, FROM_COMPACT, encoding)
                     self.rows.set(entry, row)
         self.cursor.open(table)
         while has_handlers and self.cursor.advance():
@@ -255,7 +253,16 @@ class FrameReader:
                 self.frames.personality.set(row, self.cursor.symbol or self.symbol_at_target())
             elif row and at:
                 self.frames.lsda.set(row, self.raw_target())
-                self.frames.lsda_offset.set(row, self.cursor.target_offset())
+                self.frames.lsda_offset.set(row, self.offset_in_target())
+
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    def offset_in_target(self) -> int64_t:
+        offset = self.cursor.target_offset()
+        if not 0 <= offset <= MAX_U32:
+            self.cursor.fail(b"points far outside its target")
+        return offset
 
     @cython.cfunc
     @cython.nogil
