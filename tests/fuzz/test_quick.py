@@ -1,8 +1,11 @@
 """A short, seeded run of the fuzzer that damages inputs. `make fuzz` is the long one."""
 
+import shutil
 import sys
 
-from tests.support.commands import ROOT, run
+import pytest
+
+from tests.support.commands import ROOT, cache_lock, run
 
 TESTS = [
     "tests/windows/test_inputs.py::test_definition_file",
@@ -17,13 +20,22 @@ TESTS = [
 ]
 
 
-def test_damaged_inputs_get_clear_refusals(tmp_path):
+@pytest.fixture
+def folder():
+    """Objects hold their folder's name, so only a fixed one gives the same inputs each time."""
+    with cache_lock("fuzz") as path:
+        shutil.rmtree(path, ignore_errors=True)
+        path.mkdir()
+        yield path
+
+
+def test_damaged_inputs_get_clear_refusals(folder):
     def fuzz(*step, status=0):
-        return run(sys.executable, "-m", "tests.fuzz", "--folder", tmp_path, *step, cwd=ROOT, status=status).out
+        return run(sys.executable, "-m", "tests.fuzz", "--folder", folder, *step, cwd=ROOT, status=status).out
 
     fuzz("seed", *TESTS)
     assert fuzz("sort").count("cases") == 12
     count, _, faults, _ = fuzz("damage", "--count", 330, status=None).split()
-    # The seeds hold their folder's name, so the inputs vary. A rare refusal that names no file is for the long run.
+    # The inputs still vary between machines, and a rare refusal that names no file is for the long run.
     assert count == "330" and int(faults) <= 2
-    assert all(path.name.startswith("no-file-named") for path in (tmp_path / "findings").iterdir())
+    assert all(path.name.startswith("no-file-named") for path in (folder / "findings").iterdir())

@@ -108,7 +108,7 @@ def assign_ordinals(exports: ExportList) -> None:
 def shared_ordinal(exports: ExportList, row: int) -> FerruleError:
     ordinal = exports.ordinal[row]
     names = (printable(exports.name[each]) for each in (exports.ordinal.to_list().index(ordinal), row))
-    return FerruleError(f"{' and '.join(names)} both have ordinal {ordinal}")
+    return FerruleError(f"{' and '.join(names)} both have ordinal {ordinal}, in {exports.origin_of(row)}")
 
 
 def too_many(exports: ExportList) -> FerruleError:
