@@ -22,6 +22,6 @@ SMALL = [f"obj/BinaryFormat/{name}.bc" for name in ("COFF", "DXContainer", "Dwar
 
 CASES = [
     link_case("ir-small", 21, SMALL, is_program=False),
-    link_case("ir-medium", 3, ["@link.rsp"]),
-    link_case("ir-medium-unverified", 3, ["@link.rsp"], "--disable-verify"),
+    link_case("ir-medium", 1, ["@link.rsp"]),
+    link_case("ir-medium-unverified", 1, ["@link.rsp"], "--disable-verify"),
 ]

@@ -35,7 +35,7 @@ def library_case(name: str, corpus: str, *arguments: str) -> Case:
 CASES = [
     link_case("win-small", "win-small", 41),
     link_case("win-large", "win-large", 9),
-    link_case("win-large-opt", "win-large", 3, "/opt:ref,icf"),
+    link_case("win-large-opt", "win-large", 1, "/opt:ref,icf"),
     link_case("win-optimised", "win-optimised", 15),
     link_case("win-rust", "win-rust", 15),
     link_case("win-archives", "win-archives", 9),
