@@ -2,7 +2,6 @@ import sys
 from pathlib import Path
 
 from benchmarks.corpus.source_edits import Edit, Insertion, edited
-from benchmarks.measure import median_costs
 from tests.support.commands import ROOT, run, write
 from tests.support.windows import wine_environment
 
@@ -24,12 +23,16 @@ def test_a_link_imports_no_slow_module():
     )
 
 
-def test_benchmarks_run_their_commands_in_turn(tmp_path):
-    order = []
-    small, large = median_costs(
-        [[sys.executable, "-c", f"b'x' * {size}"] for size in (1, 400 << 20)], tmp_path, 1, order.append
-    )
-    assert order == [0, 1, 0, 1] and large.memory > 400 and large.memory > small.memory
+def test_benchmarks_run_their_commands_in_turn():
+    """In a process of its own, since a child's peak memory starts from its parent's."""
+    script = """
+import sys
+from benchmarks.measure import median_costs
+commands = [[sys.executable, "-c", f"b'x' * {size}"] for size in (1, 400 << 20)]
+print(*(cost.memory for cost in median_costs(commands, ".", 1, print)))
+"""
+    *order, small, large = run(sys.executable, "-c", script, cwd=ROOT).out.split()
+    assert order == ["0", "1", "0", "1"] and float(small) < 100 and float(large) > 400
 
 
 def test_a_corpus_edit_is_a_plain_insertion():
