@@ -6,6 +6,8 @@ import re
 
 import pytest
 
+from ferrule.passes.relink import state
+
 SEQUENCES = {"msvc": 70, "mingw": 70, "x86": 10, "windows-arm64": 10, "macos-arm64": 100, "macos-x86_64": 20}
 SCALE = int(os.environ.get("FERRULE_TEST_SCALE", 1))
 
@@ -30,6 +32,24 @@ def test_random_edit_sequences(new_project, name):
                 recalled.update(re.findall(r"(\w+) recalled", remarks))
                 relinks += 1
     assert recalled >= set(project.target.recalled) and relinks > SEQUENCES[name]
+
+
+@pytest.mark.parametrize("name", ["msvc", "macos-arm64"])
+def test_small_objects_past_the_first_few_are_not_saved(new_project, name, monkeypatch):
+    monkeypatch.setattr(state, "MOST_SMALL_OBJECTS", 5)
+    monkeypatch.setattr(state, "CHANGED_ALLOWANCE", 0)
+    project, chance = new_project(name), random.Random(name)
+    project.link()
+    assert project.link()[1].startswith("relinked, with 5 of")
+    for _ in range(20):
+        project.edit(chance)
+        assert project.link()[0] == project.link_cleanly()
+    monkeypatch.setattr(state, "MOST_SMALL_OBJECTS", 1)
+    project = new_project(name)
+    os.unlink("out.relink")
+    project.link()
+    outputs, remarks = project.link()
+    assert "too small to gain" in remarks and outputs == project.link_cleanly() and os.path.getsize("out.relink") < 1000
 
 
 @pytest.mark.parametrize("name", ["msvc", "macos-arm64"])

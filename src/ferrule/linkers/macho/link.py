@@ -143,8 +143,9 @@ def run_passes(link: Link, file: OutputFile, start: int, timings: Timings) -> st
     undefined = run(complete.settle_undefined, link)
     # Every symbol has its definition.
 
-    unwinding = run(optimise.read_unwinding, link)
-    run(optimise.strip_dead_atoms, link, unwinding)
+    with link.workers.meanwhile(link.relink.save_names if link.relink else None):
+        unwinding = run(optimise.read_unwinding, link)
+        run(optimise.strip_dead_atoms, link, unwinding)
     run(optimise.merge_and_fold, link, loader, unwinding)
     indirections = run(optimise.scan_references, link, unwinding)
     run(optimise.check_symbols, link, undefined)

@@ -40,6 +40,9 @@ TRAILER = struct.Struct("<QQ")
 LONGEST_FILE_NAME = 255
 CHANGED_SHARE = 6  # a full link is due when one part in this many has changed,
 CHANGED_ALLOWANCE = 1 << 20  # and this many bytes more, since a small program changes by a large share at each edit
+# Saving a small object takes much longer than recalling it spares, so a link of many saves only the first few.
+SMALL_OBJECT = 96 << 10
+MOST_SMALL_OBJECTS = 64
 DAMAGED = "is damaged"
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
@@ -50,11 +53,16 @@ class UnusableStateError(Exception):
     """Its text completes "the state ..."."""
 
 
+class PointlessStateError(UnusableStateError):
+    """A new state would be no better."""
+
+
 class Memo:
     """The records about one object, or about the whole link, by name."""
 
-    def __init__(self, state: State, places: dict[str, Place]) -> None:
+    def __init__(self, state: State, places: dict[str, Place], *, is_saving: bool = False) -> None:
         self.state = state
+        self.is_saving = is_saving
         self.places = places
 
     def read(self, name: str) -> memoryview | None:
@@ -85,7 +93,8 @@ class State:
         self.objects: list[tuple[Identity, dict[str, Place]]] = []
         self.shared = Memo(self, {})
         self.identities = Identities()
-        self.reused = self.changed = self.changed_size = self.changed_limit = 0
+        self.left_out_size = 0
+        self.small_count = self.reused = self.changed = self.changed_size = self.changed_limit = 0
         self.recalled: dict[str, int] = {}
         self.own_files = InputFiles()
         self.outputs = Outputs()
@@ -110,7 +119,9 @@ class State:
             raise UnusableStateError("is from another version of ferrule")
         if settings != self.settings:
             raise UnusableStateError("is from a link with other flags")
-        versions, self.objects, self.shared.places = contents
+        versions, self.objects, self.shared.places, self.left_out_size = contents
+        if self.left_out_size and not self.objects:
+            raise PointlessStateError("says that most objects are too small to gain from relinking")
         self.identities.learn(versions, [identity for identity, _ in self.objects])
         self.changed_limit = self.identities.total_size // CHANGED_SHARE + CHANGED_ALLOWANCE
 
@@ -130,8 +141,13 @@ class State:
 
     def memo_of(self, source: Source, files: InputFiles) -> Memo:
         """Call this once for each object. The memo is empty unless the state has one of the same bytes."""
+        is_small = len(source.data) < SMALL_OBJECT
         if self.is_saving:
-            memo = Memo(self, {})
+            self.small_count += is_small
+            if is_small and self.small_count > MOST_SMALL_OBJECTS:
+                self.left_out_size += len(source.data)
+                return Memo(self, {})
+            memo = Memo(self, {}, is_saving=True)
             self.objects.append((self.identities.describe(source, files), memo.places))
             return memo
         number = self.identities.find(source, files)
@@ -140,14 +156,14 @@ class State:
                 self.reused += 1
                 return Memo(self, self.objects[number][1])
             self.changed += 1
-            self.changed_size += len(source.data)
+            self.changed_size += 0 if is_small and self.left_out_size else len(source.data)
         if self.changed_size > self.changed_limit:
             raise UnusableStateError("is too far out of date")
         return Memo(self, {})
 
     def describe(self) -> str:
         recalled = "".join(f"; {kind} recalled: {count}" for kind, count in sorted(self.recalled.items()))
-        return f"relinked, with {self.reused} of {self.reused + self.changed} objects unchanged{recalled}"
+        return f"relinked, with {self.reused} of {self.reused + self.changed} objects as they were saved{recalled}"
 
     def check_unchanged(self) -> None:
         """Call this before the outputs are put in place."""
@@ -157,7 +173,9 @@ class State:
             raise UnusableStateError("changed while it was being read") from error
 
     def commit(self) -> None:
-        contents = self.identities.versions, self.objects, self.shared.places
+        contents = self.identities.versions, self.objects, self.shared.places, self.left_out_size
+        if self.left_out_size > sum(size for (_, _, size, _), _ in self.objects):
+            contents, self.file.size = ({}, [], {}, self.left_out_size), 0
         index = marshal.dumps((self.build, self.settings, contents))
         self.write(index + TRAILER.pack(len(index), xxhash.xxh3_64_intdigest(index)))
         self.outputs.commit()
@@ -185,6 +203,8 @@ def with_state(
     except UnusableStateError as reason:
         diagnostics.rewind(mark)
         diagnostics.remarks.append(f"linking in full, because {path} {reason}")
+        if isinstance(reason, PointlessStateError):
+            return link(None)
     try:
         state = State(path, settings, is_saving=True)
         with state.outputs:

@@ -33,7 +33,7 @@ class Scans:
             memo.count("scans")
             return
         self.scanner.scan(data, hides)
-        if memo.state.is_saving and self.keeps_own_relocations():
+        if memo.is_saving and self.keeps_own_relocations():
             self.exchange.start_saving()
             with cython.nogil:
                 self.exchange_scan()

@@ -36,6 +36,7 @@ class Relink:
         self.link = link
         self.state = state
         self.memos: dict[tuple[int, int], Memo] = {}  # by address and size, as a member may be scanned more than once
+        self.has_saved_names = False
         self.scans: dict[Scanner, Scans] = {}
         self.names = SavedNames(link.arena, link.architecture.name)
         if not state.is_saving:
@@ -57,14 +58,18 @@ class Relink:
 
     def note_symbols(self, source: Source, number: int) -> None:
         """Call this as soon as an object's claims have been heard."""
-        if self.state.is_saving:
+        if not self.has_saved_names and self.memo_of(source).is_saving:
             files = self.link.tables.files
             entries = files.entries.view().cast("I")[files.first_entry[number] : files.end_entry[number]]
             self.memo_of(source).write("names", entries.cast("B"))
 
+    def save_names(self) -> None:
+        """This may run beside passes that add no symbols. An object that is loaded afterwards is not saved."""
+        if self.state.is_saving and not self.has_saved_names:
+            self.has_saved_names = True
+            self.names.save(self.state.shared, self.link.symbols.name, self.link.symbols.table.digests)
+            self.state.shared.write(self.link.architecture.name, b"")
+
     def finish_relinking(self) -> None:
-        if not self.state.is_saving:
-            self.state.check_unchanged()
-            return
-        self.names.save(self.state.shared, self.link.symbols.name, self.link.symbols.table.digests)
-        self.state.shared.write(self.link.architecture.name, b"")
+        self.save_names()
+        self.state.check_unchanged()

@@ -75,7 +75,7 @@ class SavedContents:
             memo.count("contents")
         else:
             self.contents.copy_object(file)
-        if memo.state.is_saving and not file.is_synthetic:
+        if memo.is_saving and not file.is_synthetic:
             self.save(file, memo)
 
     def save(self, file: InputObject, memo: Memo) -> None:

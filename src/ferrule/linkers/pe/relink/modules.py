@@ -77,7 +77,7 @@ class SavedModuleStages:
             return
         source = self.stages.sources.by_object.get(file.number)
         has_own_types = not source or (source.source is file.source and not source.base)
-        self.trail.is_kept = memo.state.is_saving and has_own_types and len(file.source.data) <= LARGEST_SAVED
+        self.trail.is_kept = memo.is_saving and has_own_types and len(file.source.data) <= LARGEST_SAVED
         self.stages.prepare(file)
         if self.trail.is_kept and self.is_plain():
             self.save(file, memo)

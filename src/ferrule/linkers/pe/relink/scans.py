@@ -84,7 +84,7 @@ class Scans:
             self.memo.count("scans")
             return
         self.scanner.scan(file)
-        if self.memo.state.is_saving:
+        if self.memo.is_saving:
             self.exchange.start_saving()
             with cython.nogil:
                 self.exchange_scan(file)
@@ -92,7 +92,7 @@ class Scans:
 
     def note_symbols(self, file: InputObject) -> None:
         """Call this as soon as the object's claims have been weighed."""
-        if self.memo.state.is_saving:
+        if self.memo.is_saving:
             clear(self.saved_numbers)
             for claim in range(self.claims.index.size):
                 self.saved_numbers.append(file.symbol_ids.get(self.claims.index.get(claim)))

@@ -203,7 +203,7 @@ class SavingTypeStages:
         self.save_piece(source, self.stages.new_types, self.saved.types)
         self.save_piece(source, self.stages.new_ids, self.saved.ids)
         memo = self.memo_of(source.source)  # type: ignore[operator]
-        if memo.places and stands_alone(source) and not self.stages.has_unknown_kind and self.is_in_order():
+        if memo.is_saving and stands_alone(source) and not self.stages.has_unknown_kind and self.is_in_order():
             self.save_list(source.indices, memo)
         source.release()
 
