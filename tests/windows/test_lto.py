@@ -202,6 +202,7 @@ def test_fat_objects_and_saved_objects():
     assert_exits_with(1, main, fat)
     assert_exits_with(2, main, fat, "/fat-lto-objects", "/lldsavetemps")
     assert "T f" in run("llvm-nm", "out.exe.lto.obj").out
+    assert "@f" in run("llvm-dis", "out.exe.0.5.precodegen.bc", "-o", "-").out
     assert "T main" in run("llvm-nm", "out.exe.lto.main.obj").out
 
 

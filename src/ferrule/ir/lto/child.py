@@ -128,7 +128,8 @@ class Generator:
             self.attempt("lto_codegen_write_merged_modules", generator, self.path("0.2.internalize.bc"))
         self.attempt("lto_codegen_optimize", generator)
         if self.job["keeps_stages"]:
-            self.attempt("lto_codegen_write_merged_modules", generator, self.path("0.4.opt.bc"))
+            for stage in ("0.4.opt.bc", "0.5.precodegen.bc"):  # nothing happens between the two
+                self.attempt("lto_codegen_write_merged_modules", generator, self.path(stage))
         if self.job["code_flags"]:
             self.attempt("lto_codegen_write_merged_modules", generator, self.path("0.o"))
         else:
