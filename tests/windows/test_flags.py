@@ -200,3 +200,13 @@ def test_the_exception_table_does_not_depend_on_threads():
         link(*inputs, *BARE, "/Brepro", f"/threads:{threads}")
         images.add(Image("out.exe").data)
     assert len(images) == 1
+
+
+@pytest.mark.parametrize("linker", ["ferrule-link", "lld-link"])
+def test_a_disallowed_library_is_not_a_default_one(linker):
+    run("llvm-lib", assemble("f", ".globl f\nf: ret\n"), "/out:f.lib")
+    directive = '.section .drectve,"yn"\n.ascii "%s"\n'
+    main = assemble("main", ".globl main\nmain: call f\n" + directive % "/defaultlib:f.lib")
+    run(linker, main, *BARE, "/disallowlib:other.lib")
+    for way in ([main, "/disallowlib:f.lib"], [assemble("first", directive % "/disallowlib:f.lib"), main]):
+        assert "undefined symbol: f" in run(linker, *way, *BARE, status=1).err

@@ -71,7 +71,7 @@ PATHS = {
 # These change nothing that ferrule writes. They tune another linker's speed, messages, checks or code generation,
 # leave out what ferrule never writes, or concern inputs that it refuses.
 WITHOUT_EFFECT = """
-    cgthreads color-diagnostics disallowlib editandcontinue emitpogophaseinfo emittoolversioninfo errorreport fastfail
+    cgthreads color-diagnostics editandcontinue emitpogophaseinfo emittoolversioninfo errorreport fastfail
     guardsym idlout ignoreidl ilk kernel lldignoreenv ltcg ltcgout maxilksize no-color-diagnostics nocoffgrpinfo noexp
     nologo novcfeature pdbcompress pdbtype prefetch-inputs throwingnew tlbid tlbout winmdfile
 """.split()

@@ -163,6 +163,11 @@ class FlagReader:
         else:
             self.options.excluded_libraries.append(value)
 
+    def on_disallowlib(self, value: str | None) -> None:
+        if not value:
+            raise ValueError("expected the name of a library")
+        self.on_nodefaultlib(value)
+
     def on_wholearchive(self, value: str | None) -> None:
         if value is None:
             self.options.all_archives_whole = True
