@@ -13,9 +13,10 @@ from ferrule.core.host import processor_count
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
-    from typing import Protocol, TypeVar
+    from typing import Concatenate, ParamSpec, Protocol, TypeVar
 
     Item = TypeVar("Item")
+    Rest = ParamSpec("Rest")
     Item_contra = TypeVar("Item_contra", contravariant=True)
 
     class Stages(Protocol[Item_contra]):
@@ -86,6 +87,21 @@ class Workers:
             helper.wait()
         if failures.errors:
             raise failures.errors[min(failures.errors)]
+
+
+def with_scratch(make: Callable[[], Item], task: Callable[Concatenate[Item, Rest], object]) -> Callable[Rest, None]:
+    """Return a task that is lent scratch memory as its first argument. Only as many are made as are used at once."""
+    idle: list[Item] = []
+
+    def run(*args: Rest.args, **kwargs: Rest.kwargs) -> None:
+        try:
+            scratch = idle.pop()
+        except IndexError:
+            scratch = make()
+        task(scratch, *args, **kwargs)
+        idle.append(scratch)
+
+    return run
 
 
 class Helper:

@@ -9,6 +9,7 @@ from ferrule.core.columns import Column64
 from ferrule.core.errors import FerruleError
 from ferrule.core.numbers import MAX_U32, aligned
 from ferrule.core.outputs import OutputFile
+from ferrule.core.threads import with_scratch
 from ferrule.formats.macho.commands import LoadCommands
 from ferrule.formats.macho.constants import (
     CPU_SUBTYPE_LIB64,
@@ -142,18 +143,17 @@ class Image:
         """The tables of __LINKEDIT are worked out meanwhile."""
         link, sections = self.link, self.layout.sections
         thread_data = next((section.address for section in sections if section.flags & SECTION_TYPE in THREAD_DATA), 0)
-        idle: list[ContentWriter] = []
 
-        def write(section: OutputSection, first: int, end: int) -> None:
-            try:
-                writer = idle.pop()
-            except IndexError:
-                writer = ContentWriter(self.made.relays, self.made.unwinding.pointers, hints, fixups, link.architecture)
-                writer.thread_data, writer.is_chained = thread_data, bool(link.options.chained_fixups)
+        def new_writer() -> ContentWriter:
+            writer = ContentWriter(self.made.relays, self.made.unwinding.pointers, hints, fixups, link.architecture)
+            writer.thread_data, writer.is_chained = thread_data, bool(link.options.chained_fixups)
+            return writer
+
+        def write_run(writer: ContentWriter, section: OutputSection, first: int, end: int) -> None:
             data = writer.write(section.atoms, first, end)
             self.pages.write(section.offset + writer.address - section.address, data)
-            idle.append(writer)
 
+        write = with_scratch(new_writer, write_run)
         tasks = [later(self.list_symbols), later(self.encode_exports), later(self.encode_functions)]
         for section in sections:
             if not takes_no_file_space(section.flags):
@@ -317,20 +317,15 @@ def write_symbol_table(
     tasks: list[Callable[[], object]],
 ) -> None:
     """Write the rows and names at these offsets, along with some other tasks."""
-    idle: list[Buffer] = []
 
-    def write_piece(first: int, end: int, is_names: bool) -> None:
-        try:
-            out = idle.pop()
-        except IndexError:
-            out = Buffer(link.arena)
+    def write_through(out: Buffer, first: int, end: int, is_names: bool) -> None:
         if is_names:
             write(names + table.write_names(first, end, out), out.view())
         else:
             table.write_rows(first, end, out)
             write(rows + first * (NLIST_VALUE + link.architecture.word_size), out.view())
-        idle.append(out)
 
+    write_piece = with_scratch(lambda: Buffer(link.arena), write_through)
     tasks.append(later(write, names, table.fixed_names.view()))
     for count, step, is_names in ((len(table.listed), NAMES_PER_PIECE, True), (len(table), ROWS_PER_PIECE, False)):
         tasks += [later(write_piece, first, min(first + step, count), is_names) for first in range(0, count, step)]

@@ -10,6 +10,7 @@ from __future__ import annotations
 from ferrule.core.columns import Column32
 from ferrule.core.errors import Diagnostics
 from ferrule.core.inputs import Source
+from ferrule.core.threads import with_scratch
 from ferrule.linkers.pe.contents import Contents
 from ferrule.linkers.pe.input_object import InputObject
 from ferrule.linkers.pe.options import Options
@@ -75,20 +76,14 @@ class Relink:
         return address_fields(file, types) if fields is None else fields
 
     def copier(self, contents: Contents) -> Callable[[InputObject], None]:
-        idle: list[SavedContents] = []
         self.symbol_positions = positions_of_symbols(self.link.symbols, self.link.sections)
         if self.state.is_saving:
             self.state.shared.write("output rvas", contents.relocator.output_rvas.view())
 
-        def copy(file: InputObject) -> None:
-            try:
-                saved = idle.pop()
-            except IndexError:
-                saved = SavedContents(contents, self.new_anchors(contents.relocator))
+        def copy(saved: SavedContents, file: InputObject) -> None:
             saved.copy_object(file, self.memo_of(file.source))
-            idle.append(saved)
 
-        return copy
+        return with_scratch(lambda: SavedContents(contents, self.new_anchors(contents.relocator)), copy)
 
     def new_anchors(self, relocator: Relocator) -> Anchors:
         return Anchors(relocator.output_rvas, self.output_rvas, self.symbol_positions)
