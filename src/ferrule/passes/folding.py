@@ -5,7 +5,8 @@ functions can call each other. So start by assuming that all nodes of equal cont
 the classes whose members' edges lead to different classes. What is left when nothing splits is the largest answer
 that is consistent, and it includes recursive functions.
 
-A class is named after its first member. Most are down to that one member after a round or two, and then drop out.
+A class is named after its first member. Most are down to that one member after a round or two, and then drop out. But a
+round carries a difference only one edge further, so what a few rounds do not settle is left to `refinement`.
 """
 
 import cython
@@ -15,8 +16,10 @@ from ferrule.core.columns import Column8, Column32, clear
 from ferrule.core.digest import PREFETCH_DISTANCE, Digest, DigestColumn, DigestTable, mix
 from ferrule.core.threads import Workers
 from ferrule.passes.graph import Graph
+from ferrule.passes.refinement import Refinement
 
 NODES_PER_TASK = 16384
+MOST_ROUNDS = 4
 
 
 def find_identical(graph: Graph, candidates: Column32, contents: DigestColumn, workers: Workers) -> Column32:
@@ -25,11 +28,12 @@ def find_identical(graph: Graph, candidates: Column32, contents: DigestColumn, w
     `candidates` are the nodes that may be folded, in order, and `contents` are their digests. Both are used up.
     """
     classes = Classes(graph, candidates, contents)
-    classes.split()
-    while True:
-        workers.for_each(range(0, candidates.size, NODES_PER_TASK), classes.digest_edges)
-        if not classes.split():
+    for turn in range(MOST_ROUNDS):
+        if not classes.split() and turn:
             return classes.leaders
+        workers.for_each(range(0, candidates.size, NODES_PER_TASK), classes.digest_edges)
+    Refinement(graph, candidates, contents).set_leaders(classes.leaders)
+    return classes.leaders
 
 
 @cython.final
