@@ -1,9 +1,11 @@
 """`show`, `overlap` and `order`, and the order that the linkers use."""
 
 import struct
+from pathlib import Path
 
 import pytest
 
+from ferrule.api import profiles
 from ferrule.core.errors import FerruleError
 from ferrule.profiles.function_order import hot_functions
 from tests.support.commands import write
@@ -98,6 +100,28 @@ def test_traces_are_merged_and_ordered():
     profdata("order", "out", "--num-test-traces=4", status=1)
     profdata("merge", "out", "one", "--temporal-profile-trace-reservoir-size=2", "-o", "out")
     assert "(samples=2 seen=5)" in peer("show", "--temporal-profile-traces", "out").out
+
+
+def test_the_api_returns_what_the_commands_print(capfd):
+    one, two = traced("one", "main", "rare"), traced("two", "main")
+    for call, arguments in (
+        (profiles.show, ["--all-functions", one]),
+        (profiles.overlap, [one, two]),
+        (profiles.order, [one]),
+    ):
+        printed = profdata(call.__name__, *arguments).out
+        assert printed and call(arguments) == printed
+        assert call([*arguments, "-o", "report"]) == "" and Path("report").read_text() == printed
+    with pytest.raises(FerruleError, match="cannot open missing"):
+        profiles.show([Path("missing")])
+    assert capfd.readouterr() == ("", "")
+
+
+def test_show_lists_many_functions_and_marks():
+    counts = {f"function{number}": [number, number**5] for number in range(3000)}
+    text_profile("text", hot=[2**64 - 1], warm=[2**64 - 2], **counts)
+    flags = "--all-functions", "--counts", "--topn=3", "text"
+    assert profdata("show", *flags).out == peer("show", *flags).out
 
 
 def test_without_traces_the_hottest_come_first():

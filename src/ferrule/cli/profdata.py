@@ -5,10 +5,10 @@ from __future__ import annotations
 import sys
 
 from ferrule import __version__
+from ferrule.api import profiles
 from ferrule.cli.report import Reporter
 from ferrule.core.arguments import expand_response_files, split_gnu
-from ferrule.core.errors import FerruleError
-from ferrule.profiles.flags import Flags
+from ferrule.core.errors import FerruleError, file_error
 
 BANNER = f"Ferrule {__version__} (compatible with LLVM version 22.1.8)"
 HELP = """\
@@ -29,31 +29,14 @@ show   --all-functions, --function=PART, --counts, --ic-targets, --memop-sizes, 
 The manual lists them all, in docs/profiles.md."""
 
 
-def order(arguments: list[str]) -> None:
-    from ferrule.profiles.function_order import hottest_first, page_fault_area, startup_order
-    from ferrule.profiles.load import load
-    from ferrule.profiles.output import write_stream
-
-    flags = Flags(arguments, "", "num-test-traces")
-    (path,) = flags.exact_paths(1, "order [flags] FILE")
-    profile, contents = load(path)
-    training = len(contents.traces) - flags.number("num-test-traces")
-    if training <= 0 and flags.number("num-test-traces"):
-        raise FerruleError(f"--num-test-traces must be smaller than the total number of traces, {len(contents.traces)}")
-    functions = startup_order(contents.traces[:training])
-    names = [profile.functions.symbols.name(function) for function in functions] or hottest_first(profile)
-    names = [name for name in dict.fromkeys(names) if name]
-    lines = [b"# Ordered %d functions" % len(names)]
-    if tests := contents.traces[training:]:
-        lines.append(b"# Total area under the page fault curve: %e" % page_fault_area(functions, tests))
-    lines.append(
-        b'# Warning: Mach-O may prefix symbols with "_" depending on the linkage and this output does not take that '
-        b"into account. Some post-processing may be required before passing to the linker via -order_file."
-    )
-    for name in names:
-        file, _, symbol = name.rpartition(b";")
-        lines += [b"# " + file, symbol] if file else [symbol]
-    write_stream(flags.report_path(), lambda sink: sink(b"\n".join([*lines, b""])))
+def print_bytes(data: bytes | memoryview) -> None:
+    try:
+        with open(sys.stdout.fileno(), "wb", closefd=False) as stream:
+            stream.write(data)
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise file_error("write", "to standard output", error) from error
 
 
 def run(arguments: list[str], reporter: Reporter) -> object:
@@ -66,17 +49,9 @@ def run(arguments: list[str], reporter: Reporter) -> object:
         case ["merge", *rest]:
             from ferrule.cli.profdata_merge import run_merge
 
-            return run_merge(rest, reporter.diagnostics)
-        case ["show", *rest]:
-            from ferrule.cli.profdata_show import run_show
-
-            run_show(rest)
-        case ["overlap", *rest]:
-            from ferrule.cli.profdata_overlap import run_overlap
-
-            run_overlap(rest)
-        case ["order", *rest]:
-            order(rest)
+            return run_merge(rest, reporter.diagnostics, print_bytes)
+        case ["show" | "overlap" | "order" as command, *rest]:
+            profiles.run_report(command, rest, print_bytes)
         case _:
             raise FerruleError("expected merge, show, overlap or order; see ferrule-profdata --help")
     return None

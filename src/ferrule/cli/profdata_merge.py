@@ -8,15 +8,15 @@ import time
 
 from ferrule.api import profiles
 from ferrule.core.errors import Diagnostics
-from ferrule.profiles.load import STANDARD_STREAM
 from ferrule.profiles.merge_flags import options_of, read_merge_flags
-from ferrule.profiles.output import write_stream
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import NoReturn
 
     from tqdm import tqdm
+
+    from ferrule.profiles.streams import Sink
 
 SECONDS_BEFORE_PROGRESS = 0.5
 
@@ -46,12 +46,12 @@ class Progress:
             self.bar.close()
 
 
-def run_merge(arguments: list[str], diagnostics: Diagnostics) -> object:
+def run_merge(arguments: list[str], diagnostics: Diagnostics, standard_output: Sink) -> object:
     flags = read_merge_flags(arguments)
     options = options_of(flags)
+    options.standard_output = standard_output
     if "dump-input-file-list" in flags:
-        listing = os.fsencode("".join(f"{item.weight},{item.path}\n" for item in options.inputs))
-        write_stream(STANDARD_STREAM, lambda sink: sink(listing))
+        standard_output(os.fsencode("".join(f"{item.weight},{item.path}\n" for item in options.inputs)))
         return None
     progress = Progress(len(options.inputs))
     try:

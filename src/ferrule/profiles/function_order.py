@@ -7,8 +7,6 @@ from ferrule.formats.profile.profile import Profile
 from ferrule.profiles.load import load
 from ferrule.profiles.selection import all_rows, largest_count, without_idle_names
 
-FUNCTIONS_PER_PAGE = 32  # llvm-profdata's assumption
-
 
 def hot_functions(path: str) -> list[bytes]:
     """Return the symbols of the functions that ran, in the order in which to place them.
@@ -45,16 +43,3 @@ def startup_order(traces: list[Trace]) -> list[int]:
         for place, function in enumerate(dict.fromkeys(trace.functions)):
             earliness[function] = earliness.get(function, 0) + trace.weight * (last - place)
     return sorted(earliness, key=earliness.__getitem__, reverse=True)
-
-
-def page_fault_area(order: list[int], traces: list[Trace]) -> int:
-    """Sum the number of pages touched so far over every step of every trace. Lower is better."""
-    pages = {function: place // FUNCTIONS_PER_PAGE for place, function in enumerate(order)}
-    area = 0
-    for trace in traces:
-        touched = set()
-        for function in trace.functions:
-            if function in pages:
-                touched.add(pages[function])
-                area += len(touched)
-    return area

@@ -7,7 +7,7 @@ import stat
 
 from ferrule.core.errors import FerruleError, file_error
 from ferrule.core.inputs import read_text
-from ferrule.profiles.load import STANDARD_STREAM
+from ferrule.profiles.streams import STANDARD_STREAM
 
 MAX_WEIGHT = (1 << 64) - 1
 
@@ -21,7 +21,9 @@ class Input:
 def weighted_input(text: str) -> Input:
     """Parse `WEIGHT,FILE`."""
     weight, comma, path = (piece.strip() for piece in text.partition(","))
-    if not (comma and weight.isascii() and weight.isdigit() and 0 < int(weight[:21]) <= MAX_WEIGHT):
+    weight = weight.lstrip("0")
+    is_number = weight.isascii() and weight.isdigit() and len(weight) <= len(str(MAX_WEIGHT))
+    if not (comma and is_number and int(weight) <= MAX_WEIGHT):
         raise FerruleError(f"{text}: expected WEIGHT,FILE, where the weight is a positive integer")
     return Input(path, int(weight))
 

@@ -12,8 +12,8 @@ from ferrule.core.threads import Workers
 from ferrule.formats.profile.contents import Contents
 from ferrule.formats.profile.profile import Profile
 from ferrule.formats.profile.reader import ProfileReader, Programs
+from ferrule.profiles.streams import STANDARD_STREAM
 
-STANDARD_STREAM = "-"
 SMALLEST_BUFFER = 1 << 20
 
 

@@ -14,9 +14,10 @@ from ferrule.core.threads import SMALLEST_THREADED, Workers
 from ferrule.formats.profile.contents import RAW, Contents
 from ferrule.formats.profile.reader import ProfileReader, Programs
 from ferrule.profiles.inputs import Input
-from ferrule.profiles.load import STANDARD_STREAM, FileBuffer
+from ferrule.profiles.load import FileBuffer
 from ferrule.profiles.options import FAIL_IF_ALL, FAIL_IF_ANY, MergeOptions
 from ferrule.profiles.output import write_result
+from ferrule.profiles.streams import is_standard_output
 from ferrule.profiles.total import Total
 
 TYPE_CHECKING = False
@@ -42,7 +43,9 @@ def merge(options: MergeOptions, diagnostics: Diagnostics, on_progress: Callable
 def check_request(options: MergeOptions) -> None:
     if not options.inputs:
         raise FerruleError("no input files specified")
-    is_stream = options.output in (STANDARD_STREAM, "")
+    is_stream = is_standard_output(options.output)
+    if is_stream and options.standard_output is None:
+        raise FerruleError("the merged profile needs an output file")
     if is_stream and not options.as_text:
         raise FerruleError("an indexed profile cannot go to standard output; name a file with -o, or pass --text")
     if options.delete_inputs and (is_stream or (os.path.exists(options.output) and not os.path.isfile(options.output))):

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from ferrule.core.errors import FerruleError
 from ferrule.formats.profile.indexed import NEWEST_VERSION
+from ferrule.ir.llvm_flags import MOST_THREADS
 from ferrule.profiles.flags import Flags
 from ferrule.profiles.inputs import Input, expand_folders, read_input_list, read_renamings, weighted_input
-from ferrule.profiles.load import STANDARD_STREAM
 from ferrule.profiles.options import FAILURE_MODES, MergeOptions
+from ferrule.profiles.streams import STANDARD_STREAM
 from ferrule.profiles.versions import OLDEST_WRITTEN, version_for
 
 FORMATS = ("text", "binary", "extbinary")
@@ -26,7 +27,7 @@ def inputs_of(flags: Flags) -> list[Input]:
     return expand_folders(inputs + [item for path in flags.every("input-files") for item in read_input_list(path)])
 
 
-def version_of(flags: Flags) -> int | None:
+def version_asked_by(flags: Flags) -> int | None:
     if flags.every("indexed-version"):
         if flags.every("for"):
             raise FerruleError("--for and --indexed-version each choose the version; pass one of them")
@@ -40,8 +41,8 @@ def options_of(flags: Flags) -> MergeOptions:
     options = MergeOptions()
     options.inputs = inputs_of(flags)
     options.output = flags.text("output", STANDARD_STREAM)
-    options.as_text = [name for name in flags.enabled if name in FORMATS][-1:] == ["text"]
-    options.version = version_of(flags)
+    options.as_text = [name for name in flags.switches if name in FORMATS and name in flags][-1:] == ["text"]
+    options.version = version_asked_by(flags)
     options.sparse = "sparse" in flags
     options.keep_vtable_names = "keep-vtable-symbols" in flags
     options.wanted_pattern = flags.text("function")
@@ -51,5 +52,5 @@ def options_of(flags: Flags) -> MergeOptions:
     options.max_traces = flags.number("temporal-profile-trace-reservoir-size", options.max_traces)
     options.max_trace_length = flags.number("temporal-profile-max-trace-length", options.max_trace_length)
     options.delete_inputs = "delete-inputs" in flags
-    options.threads = flags.number("num-threads") or None
+    options.threads = flags.number("num-threads", most=MOST_THREADS) or None
     return options

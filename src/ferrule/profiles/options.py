@@ -3,7 +3,11 @@
 from __future__ import annotations
 
 from ferrule.profiles.inputs import Input
-from ferrule.profiles.load import STANDARD_STREAM
+from ferrule.profiles.streams import STANDARD_STREAM
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from ferrule.profiles.streams import Sink
 
 FAIL_IF_ANY, FAIL_IF_ALL, ONLY_WARN = FAILURE_MODES = ("any", "all", "warn")
 
@@ -12,6 +16,7 @@ class MergeOptions:
     def __init__(self) -> None:
         self.inputs: list[Input] = []
         self.output = STANDARD_STREAM
+        self.standard_output: Sink | None = None  # without one, the output must be a file
         self.as_text = False
         self.version: int | None = None
         self.sparse = False

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import sys
 
 from ferrule.core.columns import Column32
 from ferrule.core.errors import FerruleError, file_error
@@ -11,9 +10,9 @@ from ferrule.core.outputs import OutputFile, Outputs
 from ferrule.formats.profile.constants import VARIANT_MASK_CSIR_PROF
 from ferrule.formats.profile.indexed_writer import pack_summary, write_indexed
 from ferrule.formats.profile.profile import Profile
-from ferrule.profiles.load import STANDARD_STREAM
 from ferrule.profiles.options import MergeOptions
 from ferrule.profiles.selection import all_rows, in_context, with_name, without_idle_names
+from ferrule.profiles.streams import appender, is_standard_output
 from ferrule.profiles.summary import DEFAULT_CUTOFFS, Summary
 from ferrule.profiles.total import Total
 from ferrule.profiles.versions import choose_version
@@ -22,14 +21,14 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-    Sink = Callable[[bytes | memoryview], object]
+    from ferrule.profiles.streams import Sink
 
 
 def write_result(total: Total, options: MergeOptions) -> None:
     total.profile.rank_values()
     rows = chosen_rows(total.profile, options)
-    if options.as_text and not options.delete_inputs:
-        write_stream(options.output, lambda sink: write_as_text(total, rows, sink))
+    if options.standard_output and is_standard_output(options.output):
+        write_as_text(total, rows, options.standard_output)
         return
     with Outputs() as outputs:
         file = outputs.create(options.output)
@@ -45,31 +44,6 @@ def write_result(total: Total, options: MergeOptions) -> None:
     if options.delete_inputs:
         flush_to_disk(options.output)
         flush_to_disk(os.path.dirname(options.output) or os.curdir)
-
-
-def write_stream(path: str, produce: Callable[[Sink], object]) -> None:
-    """Write to standard output, or to a file that appears whole."""
-    if path in (STANDARD_STREAM, ""):
-        try:
-            produce(sys.stdout.buffer.write)
-            sys.stdout.buffer.flush()
-        except BrokenPipeError:
-            raise
-        except OSError as error:
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the next flush fails again
-            raise file_error("write", "to standard output", error) from error
-        return
-    with Outputs() as outputs:
-        produce(appender(outputs.create(path)))
-        outputs.commit()
-
-
-def appender(file: OutputFile) -> Sink:
-    def append(data: bytes | memoryview) -> None:
-        file.grow(file.size + len(data))
-        file.write_at(file.size - len(data), data)
-
-    return append
 
 
 def flush_to_disk(path: str) -> None:

@@ -36,12 +36,15 @@ class Profile:
     bitmaps: Column8
     overflowed: cython.bint
 
-    # Each site is a linked list of values.
+    # Each site is a linked list of values, whose nodes are numbered by `value_table`.
+    value_table: DigestTable
     first_values: Column32
+    last_values: Column32
     next_values: Column32
     values: Column64
     value_counts: Column64
     value_stamps: Column64  # the record that last added to a value
+    value_repeats: Column32  # how often that record had it again
     stamp: int64_t
 
     def __init__(self, *, merges: bool) -> None:
@@ -54,11 +57,15 @@ class Profile:
         self.new_names = Column64(arena)
         self.counters = Column64(arena)
         self.bitmaps = Column8(arena)
+        self.value_table = DigestTable(arena)
+        self.value_table.skip_number()
         self.first_values = Column32(arena)
+        self.last_values = Column32(arena)
         self.next_values = Column32(arena, 1)
         self.values = Column64(arena, 1)
         self.value_counts = Column64(arena, 1)
         self.value_stamps = Column64(arena, 1)
+        self.value_repeats = Column32(arena, 1)
 
     def __len__(self) -> int:
         return self.functions.size
@@ -90,23 +97,27 @@ class Profile:
 
     def sites_of(self, row: int64_t, kind: int64_t) -> list[list[tuple[int, int]]]:
         """Return each site's values with their counts."""
-        sites = []
-        for site in range(self.functions.first_site(row, kind), self.functions.first_site(row, kind + 1)):
-            pairs = []
-            node = self.first_values.get(site)
-            while node != NO_VALUE:
-                value: uint64_t = self.values.get(node)
-                count: uint64_t = self.value_counts.get(node)
-                pairs.append((value, count))
-                node = self.next_values.get(node)
-            sites.append(pairs)
-        return sites
+        first, end = self.functions.first_site(row, kind), self.functions.first_site(row, kind + 1)
+        return [self.values_at(site) for site in range(first, end)]
+
+    def values_at(self, site: int64_t) -> list[tuple[int, int]]:
+        pairs = []
+        node = self.first_values.get(site)
+        while node != NO_VALUE:
+            value: uint64_t = self.values.get(node)
+            count: uint64_t = self.value_counts.get(node)
+            pairs.append((value, count))
+            node = self.next_values.get(node)
+        return pairs
 
     def has_sites(self, kind: int64_t) -> bool:
         return any(self.functions.site_count(row, kind) for row in range(self.functions.size))
 
     def rank_values(self) -> None:
-        """Put each site's most frequent values first, and keep as many as the indexed form can hold."""
+        """Put each site's most frequent values first, and keep as many as the indexed form can hold.
+
+        Nothing can be added afterwards.
+        """
         order, scratch = Column32(self.functions.arena), Column32(self.functions.arena)
         by_count = ByCount(self)
         for row in range(self.functions.size):
@@ -168,6 +179,7 @@ class Profile:
         self.counters.resize(own.counter_starts.get(own.size))
         self.bitmaps.resize(own.bitmap_starts.get(own.size))
         self.first_values.resize(own.first_site(own.size, 0))
+        self.last_values.resize(self.first_values.size)
 
     @cython.cfunc
     @cython.nogil
@@ -225,31 +237,36 @@ class Profile:
                 node = self.node_for(site, kind, counts.values.get(entry))
                 count: uint64_t = counts.value_counts.amounts.get(entry)
                 self.value_counts.set(node, self.weighted_sum(self.value_counts.get(node), count, weight))
-                self.value_stamps.set(node, self.stamp)
 
     @cython.cfunc
     @cython.nogil
     def node_for(self, site: int64_t, kind: int64_t, value: int64_t) -> int64_t:
         """Targets without a name all have one value. Those of one record stay apart, or they would pass for hot."""
-        is_target: cython.bint = kind != IPVK_MEM_OP_SIZE
-        if is_target:
-            value = self.renamed(value)
-        last: int64_t = NO_VALUE
-        node = self.first_values.get(site)
-        while node != NO_VALUE:
-            if self.values.get(node) == value and not (is_target and self.value_stamps.get(node) == self.stamp):
-                return node
-            last = node
-            node = self.next_values.get(node)
-        node = self.values.size
+        if kind == IPVK_MEM_OP_SIZE:
+            return self.find_or_add_node(site, value, 0)
+        value = self.renamed(value)
+        node = self.find_or_add_node(site, value, 0)
+        repeat: int64_t = self.value_repeats.get(node) + 1 if self.value_stamps.get(node) == self.stamp else 0
+        self.value_stamps.set(node, self.stamp)
+        self.value_repeats.set(node, repeat)
+        return self.find_or_add_node(site, value, repeat) if repeat else node
+
+    @cython.cfunc
+    @cython.nogil
+    def find_or_add_node(self, site: int64_t, value: int64_t, repeat: int64_t) -> int64_t:
+        node = self.value_table.add(mix(mix(Digest(0, 0), site, value), repeat, 0))
+        if node < self.values.size:
+            return node
         self.values.append(value)
         self.value_counts.append(0)
         self.value_stamps.append(0)
+        self.value_repeats.append(0)
         self.next_values.append(NO_VALUE)
-        if last == NO_VALUE:
+        if self.last_values.get(site) == NO_VALUE:
             self.first_values.set(site, node)
         else:
-            self.next_values.set(last, node)
+            self.next_values.set(self.last_values.get(site), node)
+        self.last_values.set(site, node)
         return node
 
     @cython.cfunc

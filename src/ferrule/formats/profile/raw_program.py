@@ -18,6 +18,9 @@ from ferrule.formats.profile.values import read_value_data
 
 MAX_CREDIBLE_COUNT = 1 << 56  # years of counting; more is a sign that the program overwrote its counters
 NEVER_CALLED = (1 << 64) - 1  # as a timestamp among single-byte counters, which start as all ones
+# The records of copies of a function may share its counters, which are then kept for each. These bound that growth.
+MAX_SHARING = 16
+FREELY_SHARED = 1 << 16
 LONGEST_SKIP = 4096  # bytes; it bounds the cost when records are not in the order of their counters
 
 
@@ -60,6 +63,11 @@ class Program:
                 at = row * self.layout.record_size
                 counters = self.locate_counters(records, at, counters_delta, counters_size)
                 self.add_function(records, at, counters, self.locate_bitmap(records, at, bitmap_delta, bitmaps_size))
+        rows = self.functions.size
+        claimed = self.functions.counter_starts.get(rows) * self.layout.counter_size
+        claimed += self.functions.bitmap_starts.get(rows)
+        if claimed > MAX_SHARING * (counters_size + bitmaps_size) + FREELY_SHARED:
+            damaged(records, 0, b"the functions claim far more counters or bitmap bytes than the file has")
 
     @cython.cfunc
     @cython.nogil

@@ -127,6 +127,6 @@ def refusal_of_text(text: str) -> str | None:
     """Recognise the text forms of other kinds of profile."""
     import re
 
-    if re.match(r"(\s*#.*\n)*\s*\S.*:\d+:\d+\s*(\n|$)", text):
+    if re.match(r"(\s*#.*\n)*\s*[^\s#].*:\d+:\d+\s*(\n|$)", text):
         return SAMPLE_REFUSAL
     return MEMORY_REFUSAL if re.search(r"^HeapProfileRecords:", text, re.MULTILINE) else None

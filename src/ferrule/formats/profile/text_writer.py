@@ -6,7 +6,7 @@ import cython
 from cython.cimports.libc.stdint import int64_t, uint64_t
 
 from ferrule.core.buffer import Buffer
-from ferrule.core.columns import Column32, SpanColumn, add_rows, clear
+from ferrule.core.columns import Column32, SpanColumn, clear
 from ferrule.core.sorting import TieBreak, sorted_rows
 from ferrule.core.span import compare, literal
 from ferrule.formats.profile.constants import (
@@ -19,10 +19,11 @@ from ferrule.formats.profile.constants import (
     VARIANT_MASK_TEMPORAL_PROF,
 )
 from ferrule.formats.profile.contents import Contents
+from ferrule.formats.profile.digits import append_decimal, append_line
 from ferrule.formats.profile.names import NameTable
 from ferrule.formats.profile.profile import NO_VALUE, Profile
 from ferrule.formats.profile.tables import Functions
-from ferrule.formats.profile.text import NEWLINE, ZERO, external_symbol
+from ferrule.formats.profile.text import NEWLINE, external_symbol
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -112,34 +113,15 @@ class TextWriter:
                 clear(self.out)
 
     @cython.cfunc
-    def append_line(self, label: cython.p_const_char, number: uint64_t) -> None:
-        self.out.append(literal(label))
-        self.append_number(number)
-        self.out.append8(NEWLINE)
-
-    @cython.cfunc
-    def append_number(self, number: uint64_t) -> None:
-        ten: uint64_t = 10
-        digits: int64_t = 1
-        higher = number // ten
-        while higher:
-            digits += 1
-            higher //= ten
-        start = add_rows(self.out, digits)
-        for at in range(digits - 1, -1, -1):
-            self.out.put8(start + at, ZERO + cython.cast(int64_t, number % ten))
-            number //= ten
-
-    @cython.cfunc
     def append_record(self, row: int64_t) -> None:
         self.out.append(self.profile.name_of(row))
-        self.append_line(b"\n# Func Hash:\n", self.functions.hashes.get(row))
-        self.append_line(b"# Num Counters:\n", self.functions.counter_count(row))
+        append_line(self.out, b"\n# Func Hash:\n", self.functions.hashes.get(row))
+        append_line(self.out, b"# Num Counters:\n", self.functions.counter_count(row))
         self.out.append(literal(b"# Counter Values:\n"))
         for at in range(self.functions.counter_starts.get(row), self.functions.counter_starts.get(row + 1)):
-            self.append_line(b"", self.profile.counters.get(at))
+            append_line(self.out, b"", self.profile.counters.get(at))
         if self.functions.bitmap_size(row):
-            self.append_line(b"# Num Bitmap Bytes:\n$", self.functions.bitmap_size(row))
+            append_line(self.out, b"# Num Bitmap Bytes:\n$", self.functions.bitmap_size(row))
             self.out.append(literal(b"# Bitmap Byte Values:\n"))
             for at in range(self.functions.bitmap_starts.get(row), self.functions.bitmap_starts.get(row + 1)):
                 self.out.extend(b"0x%x\n" % self.profile.bitmaps[at])
@@ -153,23 +135,23 @@ class TextWriter:
         for kind in range(VALUE_KINDS):
             kinds += self.functions.site_count(row, kind) > 0
         if kinds:
-            self.append_line(b"# Num Value Kinds:\n", kinds)
+            append_line(self.out, b"# Num Value Kinds:\n", kinds)
         for kind in range(VALUE_KINDS):
             if self.functions.site_count(row, kind):
                 self.out.extend(b"# ValueKind = %s:\n%d\n" % (KIND_NAMES[kind], kind))
-                self.append_line(b"# NumValueSites:\n", self.functions.site_count(row, kind))
+                append_line(self.out, b"# NumValueSites:\n", self.functions.site_count(row, kind))
                 for site in range(self.functions.first_site(row, kind), self.functions.first_site(row, kind + 1)):
                     self.append_site(site, kind)
 
     @cython.cfunc
     def append_site(self, site: int64_t, kind: int64_t) -> None:
-        self.append_line(b"", self.profile.site_size(site))
+        append_line(self.out, b"", self.profile.site_size(site))
         node = self.profile.first_values.get(site)
         while node != NO_VALUE:
             if kind == IPVK_MEM_OP_SIZE:
-                self.append_number(self.profile.values.get(node))
+                append_decimal(self.out, self.profile.values.get(node))
             else:
                 name = self.targets.names.get(self.targets.number_of(self.profile.values.get(node)))
                 self.out.append(name if name.size else external_symbol())
-            self.append_line(b":", self.profile.value_counts.get(node))
+            append_line(self.out, b":", self.profile.value_counts.get(node))
             node = self.profile.next_values.get(node)

@@ -1,14 +1,18 @@
-"""ferrule-profdata overlap, in the layout of llvm-profdata."""
+"""`overlap`: how alike two profiles are, as wholes and by function."""
 
 from __future__ import annotations
 
 import os
 
-from ferrule.formats.profile.constants import PSEUDO_HOT
+from ferrule.ir.llvm_flags import LARGEST_NUMBER
 from ferrule.profiles.flags import Flags
 from ferrule.profiles.load import load
-from ferrule.profiles.output import write_stream
 from ferrule.profiles.overlap import Overlap, compare, sums_of
+from ferrule.profiles.streams import write_stream
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from ferrule.profiles.streams import Sink
 
 MEASURE_NAMES = ("Edge", "IndirectCall", "MemOP", "VTable")
 
@@ -43,7 +47,7 @@ def report(base_path: str, test_path: str, flags: Flags) -> list[str]:
         if not sums[-1][0]:
             return [f"Sum of edge counts for profile {path} is 0."]
     program = Overlap(sums[0], sums[1])
-    name_part, cutoff = os.fsencode(flags.text("function")), flags.number("value-cutoff", PSEUDO_HOT)
+    name_part, cutoff = os.fsencode(flags.text("function")), flags.number("value-cutoff", LARGEST_NUMBER)
     lines = []
     for record, overlap in compare(program, profiles[0], profiles[1], name_part, cutoff):
         lines += ["Function level:", f"  Function: {os.fsdecode(record.name)} (Hash={record.hash})"]
@@ -52,8 +56,8 @@ def report(base_path: str, test_path: str, flags: Flags) -> list[str]:
     return [*lines, "Program level:", *describe(program, "functions")]
 
 
-def run_overlap(arguments: list[str]) -> None:
+def write_report(arguments: list[str], standard_output: Sink) -> None:
     flags = Flags(arguments, "cs", "function value-cutoff")
     base_path, test_path = flags.exact_paths(2, "overlap [flags] BASE TEST")
     text = os.fsencode("\n".join([*report(base_path, test_path, flags), ""]))
-    write_stream(flags.report_path(), lambda sink: sink(text))
+    write_stream(flags.report_path(), lambda sink: sink(text), standard_output)
