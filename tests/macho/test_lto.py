@@ -2,6 +2,7 @@
 
 import os
 import re
+import struct
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -9,6 +10,10 @@ from pathlib import Path
 import pytest
 
 from ferrule.api import macho
+from ferrule.core.inputs import InputFiles
+from ferrule.ir.lto import generate
+from ferrule.ir.lto.bitcode_file import BitcodeFile
+from ferrule.ir.lto.process import Child
 from tests.macho.test_running import EXPECTED, LIBRARY, MAIN, OTHER
 from tests.support.commands import run, write
 from tests.support.macho import SYSTEM, TARGETS, archive, build, link, stub
@@ -189,12 +194,102 @@ def test_the_cache_is_used_and_follows_changes(level):
 
     def entries(value, *flags):
         link(main, c("f", f"int f(void) {{ return {value}; }}", THIN), "-cache_path_lto", "cache/lto", level, *flags)
-        assert execute("out") == [value] and not list(Path("cache/lto").glob(".*"))
+        assert execute("out") == [value] and not list(Path("cache/lto").glob(".ferrule-lto-*"))
         return {path.name: os.stat(path).st_ino for path in Path("cache/lto").glob("llvmcache-*")}
 
     first = entries(1)
     assert first and entries(1) == first
     assert len(entries(1, "-mllvm", "-inline-threshold=1")) == 2 * len(first) < len(entries(2))
+
+
+def test_a_link_that_is_all_in_the_cache_does_not_start_liblto(monkeypatch):
+    started = []
+    monkeypatch.setattr(generate, "Child", lambda *arguments: started.append(arguments) or Child(*arguments))
+    inputs = c("main", CALLER, THIN), c("f", "int f(void) { return 5; } int g;", THIN), write("libSystem.tbd", SYSTEM)
+
+    def starts(*flags):
+        started.clear()
+        arguments = [*inputs, "-cache_path_lto", "lto", *flags]
+        macho.link(arguments, output="out", architectures=["arm64"], platform=("macos", "13", "13"))
+        return bool(started)
+
+    assert starts()
+    first = Path("out").read_bytes()
+    assert not starts("-object_path_lto", "kept") and os.stat("kept/1.arm64.lto.o").st_nlink == 2
+    assert not starts() and Path("out").read_bytes() == first
+    for flags in (["-u", "_g"], ["--lto-O3"], ["-mcpu", "apple-m2"], ["-mllvm", "-inline-threshold=1"]):
+        assert starts(*flags) and not starts(*flags) and starts()
+    (receipt,) = Path("lto").glob(".ferrule-receipt-*")
+    whole = receipt.read_bytes()
+    for damaged in (b"", whole[:-1], whole[:40], whole[:-1] + b"\0"):
+        receipt.write_bytes(damaged)
+        assert starts() and Path("out").read_bytes() == first
+    Path("lto", whole.split()[-1].decode()).unlink()
+    assert starts() and Path("out").read_bytes() == first
+    c("f", "int f(void) { return 6; }", THIN)
+    assert starts() and execute("out") == [6]
+
+
+def test_pruning_removes_what_a_killed_link_left():
+    for name in ("lto/.ferrule-lto-killed/1.o", "lto/.ferrule-lto-running/1.o", "elsewhere/1.o"):
+        write(name, "object")
+    os.symlink("../elsewhere", "lto/.ferrule-lto-link")
+    for old in ("lto/.ferrule-lto-killed", "elsewhere"):
+        os.utime(old, (0, 0))
+    link(c("main", "int main(void) { return 0; }", THIN), "-cache_path_lto", "lto")
+    assert {path.name for path in Path("lto").glob(".ferrule-lto-*")} == {".ferrule-lto-running", ".ferrule-lto-link"}
+    assert Path("elsewhere/1.o").exists()
+
+
+@both_kinds
+def test_the_code_model_of_a_module_or_a_flag(kind):
+    def is_large(compiler_flag, *flags):
+        source = 'extern int v; int *f(void) { return &v; } __attribute__((annotate("Code Model"))) int w;'
+        inputs = c("f", source, kind, compiler_flag, arch="x86_64"), c("v", "int v;", arch="x86_64")
+        link("-dylib", *inputs, *flags, arch="x86_64")
+        return "movabsq" in dump("out", "-d")
+
+    assert is_large("-mcmodel=large") and not is_large("-mcmodel=small") and not is_large("-g")
+    assert is_large("-g", "-mllvm", "-code-model=large") and is_large("-g", "-mllvm", "--code-model", "-mllvm", "large")
+    assert not is_large("-mcmodel=large", "-mllvm", "-code-model=small")
+    assert "vast" in link("-dylib", "f.o", "v.o", "-mllvm", "-code-model=vast", arch="x86_64", status=1).err
+
+
+def test_only_a_code_model_takes_a_thin_module_to_full_lto():
+    def kept(*flags):
+        inputs = [
+            c(f"m{n}", f"int f{n}(void) {{ return 1; }}", THIN, flag, arch="x86_64") for n, flag in enumerate(flags)
+        ]
+        link("-dylib", *inputs, "-object_path_lto", folder := "kept" + "".join(flags), arch="x86_64")
+        return sorted(name[0] for name in os.listdir(folder))
+
+    assert kept("-mcmodel=small", "-O1") == ["1", "2"] and kept("-mcmodel=medium", "-mcmodel=large", "-O1") == [
+        "0",
+        "1",
+    ]
+
+
+@pytest.mark.parametrize("summary", [[], ["--module-summary"]], ids=["full", "thin"])
+def test_features_for_functions_that_name_none(summary):
+    text = """
+        target triple = "x86_64-apple-macosx11"
+        target datalayout = "e-m:o-p270:32:32-p271:32:32-p272:64:64-i64:64-i128:128-f80:128-n8:16:32:64-S128"
+        define float @f(float %a, float %b) { %c = fadd float %a, %b ret float %c }
+    """
+    run("opt", *summary, write("f.ll", text), "-o", "f.o")
+    for flags in ([], ["-mllvm", "-mattr=+avx"]):
+        link("-dylib", "f.o", *flags, arch="x86_64")
+        assert ("vaddss" in dump("out", "-d")) == bool(flags)
+
+
+def test_a_symbol_table_whose_sizes_are_wrong():
+    path = c("main", "int main(void) { return 0; }", FULL)
+    whole, table = Path(path).read_bytes(), BitcodeFile(InputFiles().open(path)).table
+    modules, _, _, _, symbols, _ = struct.unpack_from("<6I", table, 12)
+    for field in (32, modules + 4, symbols + 4):  # the count of symbols, a module's last, and the size of a name
+        data = bytearray(whole)
+        struct.pack_into("<I", data, whole.index(table) + field, 1 << 30)
+        assert "bad.o: the bitcode's symbol table is damaged" in link(write("bad.o", bytes(data)), status=1).err
 
 
 def test_pruning_the_cache():

@@ -45,5 +45,5 @@ def run(command: Command, diagnostics: Diagnostics) -> linker.LinkResult:
     try:
         return linker.link(command.options, diagnostics)
     finally:
-        if command.switches.get("suppress-warnings"):
+        if "suppress-warnings" in command:
             diagnostics.warnings.clear()

@@ -41,17 +41,17 @@ The manual is docs/ir-linker.md."""
 
 def run(arguments: list[str], reporter: Reporter) -> LinkResult | None:
     command = Command(expand_response_files(arguments, split_gnu))
-    options, is_on = command.options, command.switches.get
-    if is_on("help") or is_on("h") or is_on("version"):
-        print(BANNER if is_on("version") else HELP)
+    options = command.options
+    if "help" in command or "h" in command or "version" in command:
+        print(BANNER if "version" in command else HELP)
         return None
     prints_bitcode = options.inputs and options.output == STANDARD_STREAM and not options.writes_text
-    if prints_bitcode and not is_on("f") and sys.stdout.isatty():
+    if prints_bitcode and "f" not in command and sys.stdout.isatty():
         raise FerruleError("bitcode is not for a terminal: give -o FILE, -S for text, or -f to write it anyway")
-    reporter.verbose = bool(is_on("v"))
+    reporter.verbose = "v" in command
     result = ir.run(command, reporter.diagnostics)
     write_standard_output(result.data)
-    if is_on("time"):
+    if "time" in command:
         sys.stdout = sys.stderr  # the module may be on standard output
         print_times(result.timings.seconds, result.timings.elapsed())
     return result

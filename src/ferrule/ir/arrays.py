@@ -11,6 +11,7 @@ from ferrule.ir.values import Values
 STRUCTOR_LISTS = (b"llvm.global_ctors", b"llvm.global_dtors")
 STRUCTOR_KEY = 2  # the member of an element that names the global on whose behalf it runs
 USED_LIST = b"llvm.used"
+MAX_UNLISTED = 1 << 20  # elements in a link that only a type counts, as in a `zeroinitializer`
 MUST_MATCH = {
     fields.LINKAGE: "linkage",
     fields.IS_CONSTANT: "constness",
@@ -26,6 +27,7 @@ class Arrays:
         self.symbols = values.symbols
         self.types = values.types
         self.elements: dict[int, list[int]] = {}  # handles, by symbol
+        self.unlisted = 0
 
     def append(self, row: int, symbol: int) -> None:
         module = self.values.state.module
@@ -39,6 +41,9 @@ class Arrays:
         elif code in (codes.CST_CODE_DATA, codes.CST_CODE_STRING, codes.CST_CODE_CSTRING):
             added = [self.scalar(bits, element_type) for bits in [*operands, 0][:count]]
         else:
+            self.unlisted += count
+            if count < 0 or self.unlisted > MAX_UNLISTED:
+                raise FormatError(f"appending variables may have at most {MAX_UNLISTED:,} elements that are not listed")
             added = [self.values.make_constant(code, [], element_type)] * count
         self.elements.setdefault(symbol, []).extend(added)
         if code == codes.CST_CODE_AGGREGATE and self.symbols.name_of(symbol) == USED_LIST:

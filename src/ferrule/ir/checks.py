@@ -17,7 +17,7 @@ from ferrule.formats.bitcode.constants import (
 )
 from ferrule.formats.bitcode.global_values import CONTENT, IS_DEFINED, KIND, LINKAGE, NAME
 from ferrule.formats.bitcode.module import signed_operand
-from ferrule.ir.state import LinkError
+from ferrule.ir.errors import LinkError
 from ferrule.ir.values import CYCLE, Values
 
 

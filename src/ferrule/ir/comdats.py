@@ -20,8 +20,8 @@ from ferrule.formats.bitcode.constants import (
 )
 from ferrule.formats.bitcode.global_values import COMDAT, CONTENT, KIND, LINKAGE, NAME
 from ferrule.formats.bitcode.module import COMDAT_KIND, NO_GLOBAL
+from ferrule.ir.errors import LinkError
 from ferrule.ir.selection import BOTH_COPIES, NEW_COPY, OLD_COPY, Selection
-from ferrule.ir.state import LinkError
 from ferrule.ir.values import Values
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from ferrule.core.errors import FerruleError
+from ferrule.ir.llvm_flags import MOST_THREADS, LlvmFlags
 from ferrule.ir.options import STANDARD_STREAM, Options
 
 # Flags that set an option of the link
@@ -20,47 +21,26 @@ COMMAND_SWITCHES = {"f", "v", "time", "suppress-warnings", "help", "h", "version
 IGNORED_SWITCHES = {"color", "disable-lazy-loading", "preserve-bc-uselistorder", "preserve-ll-uselistorder"}
 WITH_VALUE = {"o", "override", "threads"}
 THIN_LTO_TESTING = {"import", "summary-index"}
-TRUTH = {"": True, "1": True, "true": True, "0": False, "false": False}
 
 
-class Command:
+class Command(LlvmFlags):
     def __init__(self, arguments: list[str]) -> None:
-        self.options = Options()
-        self.options.unique_debug_types = True
-        self.switches: dict[str, bool] = {}
-        words = iter(arguments)
-        for word in words:
-            name, equals, value = word.removeprefix("-").removeprefix("-").partition("=")
-            if word == "--":
-                self.options.inputs += words
-            elif word == STANDARD_STREAM or not word.startswith("-"):
-                self.options.inputs.append(word)
-            elif name in WITH_VALUE:
-                self.set_value(name, value if equals else next(words, ""))
-            else:
-                self.set_switch(word, name, value)
+        super().__init__(arguments, {*SWITCHES, *NEGATING_SWITCHES, *COMMAND_SWITCHES, *IGNORED_SWITCHES}, WITH_VALUE)
+        for name, values in self.values.items():
+            if not all(values):
+                raise FerruleError(f"-{name} needs a value")
+        options = self.options = Options()
+        options.inputs, options.overriding_inputs = self.paths, self.every("override")
+        options.output = self.text("o", STANDARD_STREAM)
+        options.threads = self.number("threads", most=MOST_THREADS) or None
+        if self.every("threads") and not options.threads:
+            raise FerruleError("--threads needs a number above zero")
+        for name, option in SWITCHES.items():
+            setattr(options, option, name in self)
+        for name, option in NEGATING_SWITCHES.items():
+            setattr(options, option, name not in self)
 
-    def set_value(self, name: str, value: str) -> None:
-        if not value:
-            raise FerruleError(f"-{name} needs a value")
-        if name == "o":
-            self.options.output = value
-        elif name == "override":
-            self.options.overriding_inputs.append(value)
-        elif value.isdecimal() and int(value) > 0:
-            self.options.threads = int(value)
-        else:
-            raise FerruleError(f"--threads needs a number above zero, not '{value}'")
-
-    def set_switch(self, word: str, name: str, value: str) -> None:
+    def refusal_of(self, word: str, name: str) -> str:
         if name in THIN_LTO_TESTING:
-            raise FerruleError(f"--{name} is not supported: importing functions by a ThinLTO summary needs llvm-link")
-        if name not in {*SWITCHES, *NEGATING_SWITCHES, *COMMAND_SWITCHES, *IGNORED_SWITCHES}:
-            raise FerruleError(f"unknown flag {word}")
-        if (is_on := TRUTH.get(value.lower())) is None:
-            raise FerruleError(f"{word}: the value must be true or false")
-        if name in SWITCHES:
-            setattr(self.options, SWITCHES[name], is_on)
-        elif name in NEGATING_SWITCHES:
-            setattr(self.options, NEGATING_SWITCHES[name], not is_on)
-        self.switches[name] = is_on
+            return f"--{name} is not supported: importing functions by a ThinLTO summary needs llvm-link"
+        return super().refusal_of(word, name)

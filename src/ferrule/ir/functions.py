@@ -10,7 +10,7 @@ from ferrule.formats.bitcode.constants import MODULE_CODE_FUNCTION
 from ferrule.formats.bitcode.global_values import IS_DEFINED, KIND
 from ferrule.formats.bitcode.renumbering import Renumbering
 from ferrule.formats.bitcode.writer import BitWriter
-from ferrule.ir.load import Reading
+from ferrule.ir.errors import Reading
 from ferrule.ir.numbering import Numbering
 from ferrule.ir.symbols import Symbols
 

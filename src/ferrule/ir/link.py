@@ -11,7 +11,8 @@ from ferrule.core.timing import Timings
 from ferrule.formats.archive.reader import is_archive
 from ferrule.formats.bitcode.module import Module
 from ferrule.formats.bitcode.writer import BitWriter, MemoryFile
-from ferrule.ir.load import Loader, Reading
+from ferrule.ir.errors import Reading
+from ferrule.ir.load import Loader
 from ferrule.ir.numbering import Numbering
 from ferrule.ir.options import STANDARD_STREAM, Input, Options, Resolution
 from ferrule.ir.program import Program

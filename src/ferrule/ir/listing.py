@@ -10,7 +10,7 @@ from ferrule.formats.bitcode.constants import COMMON, MODULE_CODE_FUNCTION
 from ferrule.formats.bitcode.container import ModulePlace
 from ferrule.formats.bitcode.global_values import COMDAT, DLL_STORAGE, KIND, LINKAGE, NAME, NAME_SIZE, VISIBILITY
 from ferrule.formats.bitcode.module import COMDAT_NAME, COMDAT_NAME_SIZE, NO_GLOBAL, Module
-from ferrule.ir.load import Reading
+from ferrule.ir.errors import Reading
 
 
 @cython.final

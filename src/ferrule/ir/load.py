@@ -6,34 +6,14 @@ import os
 import sys
 
 from ferrule.core.arena import Arena
-from ferrule.core.errors import FerruleError, FormatError
+from ferrule.core.errors import FerruleError
 from ferrule.core.inputs import InputFiles, Source
 from ferrule.formats.archive.reader import Archive, thin_member_path
 from ferrule.formats.bitcode.container import ModulePlace, find_modules, is_bitcode
 from ferrule.formats.bitcode.cursor import Cursor
 from ferrule.formats.bitcode.records import Records
+from ferrule.ir.errors import Reading
 from ferrule.ir.options import STANDARD_STREAM, Options
-from ferrule.ir.state import LinkError
-
-
-class Reading:
-    """Within `with Reading(source):`, whatever is wrong with ids and sizes is taken to be about that source."""
-
-    def __init__(self, source: Source) -> None:
-        self.source = source
-
-    def __enter__(self) -> None:
-        pass
-
-    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        if isinstance(error, FormatError):
-            raise self.source.explain(error) from error
-        if isinstance(error, (IndexError, OverflowError)):
-            raise FerruleError(f"{self.source}: a record is too short, or names something that is not there") from error
-        if isinstance(error, RecursionError):
-            raise FerruleError(f"{self.source}: a type is nested too deeply to measure") from error
-        if isinstance(error, FerruleError) and not isinstance(error, LinkError):
-            raise FerruleError(f"{self.source}: {error}") from error
 
 
 class Loader:

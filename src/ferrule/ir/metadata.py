@@ -16,6 +16,7 @@ from ferrule.core.buffer import Buffer
 from ferrule.core.columns import Column32, SpanColumn, clear
 from ferrule.core.digest import DigestTable, digest_of
 from ferrule.core.errors import FormatError
+from ferrule.core.span import Span, borrow
 from ferrule.formats.bitcode.constants import (
     DI_TYPE_IDENTIFIER,
     DI_TYPE_TAG,
@@ -212,7 +213,7 @@ class Metadata:
         if self.entry(row) != UNSEEN:
             return False
         if code == METADATA_STRINGS:
-            reference = self.add_string(row) << TAG_BITS | STRING
+            reference = self.add_string(string_at(self.ids.place.stream, self.nodes, row)) << TAG_BITS | STRING
         elif code == METADATA_VALUE:
             reference = self.add_value(row)
         elif code == METADATA_ARG_LIST:
@@ -225,9 +226,13 @@ class Metadata:
         self.set_entry(row, reference, MAPPED)
         return True
 
+    def make_string(self, text: bytes) -> int:
+        """Return its reference."""
+        view = memoryview(text)
+        return self.add_string(borrow(view)) << TAG_BITS | STRING
+
     @cython.cfunc
-    def add_string(self, row: int64_t) -> int64_t:
-        text = string_at(self.ids.place.stream, self.nodes, row)
+    def add_string(self, text: Span) -> int64_t:
         number = self.string_table.add(digest_of(text))
         if number == self.strings.size:
             self.strings.append(self.characters.part(self.characters.append(text), text.size))

@@ -9,12 +9,13 @@ from __future__ import annotations
 from ferrule.core.errors import FormatError
 from ferrule.core.names import printable
 from ferrule.formats.bitcode import constants as codes
-from ferrule.formats.bitcode.module import signed
+from ferrule.formats.bitcode.module import WORD_RANGE, signed, signed_operand
+from ferrule.ir.errors import LinkError
 from ferrule.ir.metadata import NODE, STRING, TAG_BITS, TAG_MASK, Metadata
-from ferrule.ir.state import LinkError
 
 NAME = b"llvm.module.flags"
 ERROR, WARNING, REQUIRE, OVERRIDE, APPEND, APPEND_UNIQUE, MAX, MIN = range(1, 9)
+FLAG_BITS = 32
 
 
 class Flag:
@@ -52,7 +53,7 @@ class ModuleFlags:
     def unsigned(self, flag: Flag) -> int:
         if (number := self.number(flag.value)) is None:
             raise FormatError(f"module flag {self.shown(flag.name)} needs a number")
-        return number % (1 << 64)
+        return number % WORD_RANGE
 
     def shown(self, reference: int) -> str:
         if reference & TAG_MASK == STRING:
@@ -126,8 +127,18 @@ class ModuleFlags:
         """A module that lacks a flag counts as having the least value."""
         if self.unsigned(flag):
             of_type = self.metadata.pool[flag.value >> TAG_BITS][1][0]
-            zero = self.metadata.values.make_constant(codes.CST_CODE_NULL, [], of_type)
-            flag.node, flag.value = 0, self.metadata.pool.make(codes.METADATA_VALUE, [of_type, zero]) << TAG_BITS | NODE
+            flag.node, flag.value = 0, self.make_number(0, of_type)
+
+    def make_number(self, number: int, of_type: int) -> int:
+        code, operands = (codes.CST_CODE_INTEGER, [signed_operand(number)]) if number else (codes.CST_CODE_NULL, [])
+        constant = self.metadata.values.make_constant(code, operands, of_type)
+        return self.metadata.pool.make(codes.METADATA_VALUE, [of_type, constant]) << TAG_BITS | NODE
+
+    def impose(self, name: bytes, number: int) -> None:
+        """Set a flag, whatever the modules say."""
+        of_type = self.metadata.values.types.pool.make(codes.TYPE_CODE_INTEGER, [FLAG_BITS])
+        kind, key = self.make_number(OVERRIDE, of_type), self.metadata.make_string(name)
+        self.flags[key] = Flag(0, [kind, key, self.make_number(number, of_type)], OVERRIDE, "the command line")
 
     def check(self, requirement: Flag) -> None:
         name, value = self.operands(requirement.value, 2)

@@ -89,7 +89,7 @@ class Program:
         check_aliases(self.values)
         void_lost_block_addresses(self.values)
         self.arrays.join()
-        if module_flags.NAME in self.named_metadata:
+        if self.flags.flags:
             self.named_metadata[module_flags.NAME] = dict.fromkeys(self.flags.nodes())
         if self.state.resolution is not None:
             wanted = {self.symbols.owners.get(self.symbols.name_id(name)) for name in self.state.resolution.internal}

@@ -47,7 +47,8 @@ from ferrule.formats.bitcode.global_values import (
     GlobalValues,
 )
 from ferrule.formats.bitcode.module import COMDAT_NAME, COMDAT_NAME_SIZE, NO_GLOBAL
-from ferrule.ir.state import LinkError, LinkState
+from ferrule.ir.errors import LinkError
+from ferrule.ir.state import LinkState
 from ferrule.ir.symbols import Symbols
 from ferrule.ir.types import Types
 
@@ -113,7 +114,7 @@ class Selection:
     def name_at(self, offset: int64_t, size: int64_t) -> int64_t:
         name = self.symbols.intern(self.state.module.name_at(offset, size))
         resolution = self.state.resolution
-        if resolution is not None and self.symbols.names[name] in resolution.renamed:
+        if resolution is not None and resolution.renamed and self.symbols.names[name] in resolution.renamed:
             return self.symbols.name_id(resolution.renamed[self.symbols.names[name]])
         return name
 

@@ -5,16 +5,12 @@ from __future__ import annotations
 import cython
 
 from ferrule.core.arena import Arena
-from ferrule.core.errors import Diagnostics, FerruleError
+from ferrule.core.errors import Diagnostics
 from ferrule.formats.bitcode.module import Module
 from ferrule.formats.bitcode.renumbering import Renumbering
 from ferrule.ir.options import Input, Options, Resolution
 
 MAX_NESTING = 10_000  # of types or constants, which are mapped by recursion
-
-
-class LinkError(FerruleError):
-    """Modules that cannot be linked together. The message names them."""
 
 
 @cython.final

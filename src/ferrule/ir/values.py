@@ -72,7 +72,7 @@ class Values:
     constants: Pool  # each has its type as a last operand
     block_addresses: dict[int, set[int]]  # the modules that use each
     symbols_of_rows: Column32
-    private_copies: dict[int, int]
+    aliasees: dict[int, int]  # handles, by value
     undefined: Column32  # a stack of pairs: a row, and the symbol that waits for its contents
     declared: Column32  # pairs, of the declarations that the module added
     operands: Column64  # a stack, of the constants that are being mapped
@@ -95,7 +95,7 @@ class Values:
         clear(self.symbols_of_rows)
         clear(self.declared)
         self.symbols_of_rows.resize(2 * self.selection.rows.size)  # `keep_loser` may copy each row
-        self.private_copies = {}
+        self.aliasees = {}
 
     @cython.ccall
     def map(self, value: int64_t) -> int64_t:
@@ -104,7 +104,13 @@ class Values:
     @cython.cfunc
     def map_aliasee(self, value: int64_t) -> int64_t:
         """An alias stays with the definition beside it. If that lost its name, the alias gets a copy of its own."""
-        return self.add(value, True, 0)
+        return self.aliasee(value, 0)
+
+    @cython.cfunc
+    def aliasee(self, value: int64_t, depth: int64_t) -> int64_t:
+        if value not in self.aliasees:
+            self.aliasees[value] = self.add(value, True, depth)
+        return self.aliasees[value]
 
     @cython.cfunc
     def add(self, value: int64_t, is_aliasee: cython.bint, depth: int64_t) -> int64_t:
@@ -136,7 +142,10 @@ class Values:
                 operand = self.types.map(operand)
             elif role == VALUE:
                 known = self.state.ids.values.get(operand)
-                operand = known if known and not is_aliasee else self.add(operand, is_aliasee, depth + 1)
+                if is_aliasee:
+                    operand = self.aliasee(operand, depth + 1)
+                else:
+                    operand = known or self.add(operand, False, depth + 1)
                 if operand == MISSING:
                     self.operands.resize(base)
                     return MISSING
@@ -231,14 +240,13 @@ class Values:
 
     @cython.cfunc
     def private_copy(self, row: int64_t) -> int64_t:
-        if row not in self.private_copies:
-            symbol = self.private_copies[row] = self.symbols.add()
-            self.describe(symbol, row, True)
-            self.symbols.rows.set(symbol, LINKAGE, INTERNAL)
-            self.symbols.rows.set(symbol, VISIBILITY, DEFAULT_VISIBILITY)
-            self.symbols.rows.set(symbol, DLL_STORAGE, 0)
-            self.symbols.give_name(symbol, self.selection.rows.get(row, NAME), False)
-        return self.private_copies[row]
+        symbol = self.symbols.add()
+        self.describe(symbol, row, True)
+        self.symbols.rows.set(symbol, LINKAGE, INTERNAL)
+        self.symbols.rows.set(symbol, VISIBILITY, DEFAULT_VISIBILITY)
+        self.symbols.rows.set(symbol, DLL_STORAGE, 0)
+        self.symbols.give_name(symbol, self.selection.rows.get(row, NAME), False)
+        return symbol
 
     @cython.cfunc
     def describe(self, symbol: int64_t, row: int64_t, is_linked: cython.bint) -> None:

@@ -18,6 +18,7 @@ OPERAND_BUNDLE_TAGS_BLOCK = 21
 METADATA_KIND_BLOCK = 22
 STRTAB_BLOCK = 23
 FULL_LTO_GLOBALVAL_SUMMARY_BLOCK = 24
+SYMTAB_BLOCK = 25
 SYNC_SCOPE_NAMES_BLOCK = 26
 
 # Abbreviation ids
@@ -27,6 +28,17 @@ DEFINE_ABBREV = 2
 UNABBREV_RECORD = 3
 FIRST_APPLICATION_ABBREV = 4
 TOP_LEVEL_WIDTH = 2
+
+# Widths of a chunk of the VBR fields that the stream itself has
+BLOCK_ID_WIDTH = 8
+CODE_LEN_WIDTH = 4  # of the field that gives a block's width of abbreviation ids
+OPERAND_WIDTH = 6  # also of an unabbreviated code, and of a count
+ABBREV_OP_WIDTH = 5  # of an abbreviation's number of fields, and of a field's width
+LITERAL_WIDTH = 8
+
+# Widths of fixed fields
+ENCODING_WIDTH = 3
+CHAR6_WIDTH = 6
 
 # How an abbreviation encodes a field
 LITERAL = 0

@@ -13,12 +13,10 @@ from ferrule.core.errors import FormatError
 from ferrule.core.inputs import Source
 from ferrule.core.span import Span, part, require, starts_with, u32
 from ferrule.formats.bitcode.constants import (
-    ENTER_SUBBLOCK,
     IDENTIFICATION_BLOCK,
     IDENTIFICATION_CODE_STRING,
     MODULE_BLOCK,
     STRTAB_BLOCK,
-    TOP_LEVEL_WIDTH,
 )
 from ferrule.formats.bitcode.cursor import END, WORD_BITS, Cursor
 from ferrule.formats.bitcode.records import Records
@@ -27,12 +25,18 @@ MAGIC = b"BC\xc0\xde"
 WRAPPER_MAGIC = b"\xde\xc0\x17\x0b"
 WRAPPER_OFFSET = 8
 WRAPPER_SIZE = 12
-SMALLEST_BLOCK_BITS = 3 * WORD_BITS
 CURRENT_LLVM = 22
+LONGEST_VERSION = 4  # digits
 
 
 def is_bitcode(data: memoryview) -> bool:
     return bytes(data[: len(MAGIC)]) in (MAGIC, WRAPPER_MAGIC)
+
+
+def major_version(producer: bytes) -> int:
+    """Return 22 for `LLVM22.1.8` or `22.1.8`, and zero for a name that is not LLVM's."""
+    major = producer.removeprefix(b"LLVM").partition(b".")[0]
+    return int(major) if major.isdigit() and len(major) <= LONGEST_VERSION else 0
 
 
 @cython.final
@@ -50,8 +54,7 @@ class ModulePlace:
 
     def needs_upgrade(self) -> bool:
         """An older LLVM means other things by some records. A newer one is refused only where it writes new ones."""
-        major = self.producer.removeprefix(b"LLVM").partition(b".")[0]
-        return not major.isdigit() or int(major) < CURRENT_LLVM
+        return major_version(self.producer) < CURRENT_LLVM
 
 
 @cython.cfunc
@@ -80,9 +83,7 @@ def find_modules(source: Source, cursor: Cursor, scratch: Records) -> list[Modul
     named = 0
     producer = b""
     cursor.start(unwrapped(cursor.fields.arena.hold(source.data)), WORD_BITS)
-    # Anything but a block is padding, such as an archive adds.
-    while cursor.at + SMALLEST_BLOCK_BITS <= 8 * cursor.data.size and cursor.fixed(TOP_LEVEL_WIDTH) == ENTER_SUBBLOCK:
-        cursor.block = cursor.vbr(8)
+    while cursor.next_outer_block():
         scratch.keep(0)
         if cursor.block == IDENTIFICATION_BLOCK:
             read_records(cursor, scratch)

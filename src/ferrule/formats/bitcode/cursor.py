@@ -21,17 +21,24 @@ from ferrule.core.columns import Column32, Column64, add_rows, clear
 from ferrule.core.numbers import align_up
 from ferrule.core.span import Span, damaged, literal, part, require, u8, u64
 from ferrule.formats.bitcode.constants import (
+    ABBREV_OP_WIDTH,
     ARRAY,
     BLOB,
+    BLOCK_ID_WIDTH,
     BLOCKINFO_BLOCK,
     BLOCKINFO_CODE_SETBID,
     CHAR6,
+    CHAR6_WIDTH,
+    CODE_LEN_WIDTH,
     DEFINE_ABBREV,
+    ENCODING_WIDTH,
     END_BLOCK,
     ENTER_SUBBLOCK,
     FIRST_APPLICATION_ABBREV,
     FIXED,
     LITERAL,
+    LITERAL_WIDTH,
+    OPERAND_WIDTH,
     TOP_LEVEL_WIDTH,
     UNABBREV_RECORD,
     VBR,
@@ -45,6 +52,11 @@ WORD_BITS = 32
 PEEKED_BITS = 56
 MAX_CODE = 255
 SCOPE_SIZE = 4
+SMALLEST_BLOCK_BITS = 3 * WORD_BITS
+
+# Without these limits a few bits could cost any amount of memory or time. LLVM stays far below both.
+MAX_LITERALS = 16  # in one abbreviation
+MAX_INHERITED = 256  # abbreviations in BLOCKINFO
 
 
 @cython.final
@@ -151,7 +163,7 @@ class Cursor:
     @cython.nogil
     def count(self) -> int64_t:
         """Read the length of a list, of which each item takes at least a bit."""
-        count = self.vbr(6)
+        count = self.vbr(OPERAND_WIDTH)
         if unlikely(count < 0 or count > 8 * self.data.size - self.at):
             self.refuse(b"a record is longer than the file")
         return count
@@ -167,8 +179,17 @@ class Cursor:
 
     @cython.cfunc
     @cython.nogil
+    def next_outer_block(self) -> cython.bint:
+        """Outside all blocks, announce the next if there is one. Anything else is padding, such as an archive adds."""
+        if self.at + SMALLEST_BLOCK_BITS > 8 * self.data.size or self.fixed(TOP_LEVEL_WIDTH) != ENTER_SUBBLOCK:
+            return False
+        self.block = self.vbr(BLOCK_ID_WIDTH)
+        return True
+
+    @cython.cfunc
+    @cython.nogil
     def skip(self) -> None:
-        self.vbr(4)
+        self.vbr(CODE_LEN_WIDTH)
         self.at = self.read_block_header()
 
     @cython.cfunc
@@ -178,7 +199,7 @@ class Cursor:
         self.scopes.append(self.end)
         self.scopes.append(self.first_abbreviation)
         self.scopes.append(self.fields.size)
-        self.width = self.vbr(4)
+        self.width = self.vbr(CODE_LEN_WIDTH)
         if not TOP_LEVEL_WIDTH <= self.width <= WORD_BITS:
             self.refuse(b"a block has an impossible width of abbreviation ids")
         self.end = self.read_block_header()
@@ -213,7 +234,7 @@ class Cursor:
             self.leave()
             return END
         if abbreviation == ENTER_SUBBLOCK:
-            self.block = self.vbr(8)
+            self.block = self.vbr(BLOCK_ID_WIDTH)
             return SUBBLOCK
         if abbreviation == UNABBREV_RECORD:
             code = self.unabbreviated(operands)
@@ -236,11 +257,11 @@ class Cursor:
     @cython.inline
     @cython.nogil
     def unabbreviated(self, operands: Column64) -> int64_t:
-        code = self.vbr(6)
+        code = self.vbr(OPERAND_WIDTH)
         count = self.count()
         first = add_rows(operands, count)
         for index in range(first, first + count):
-            operands.set(index, self.vbr(6))
+            operands.set(index, self.vbr(OPERAND_WIDTH))
         return code
 
     @cython.cfunc
@@ -257,7 +278,8 @@ class Cursor:
             return value
         if encoding != CHAR6:
             self.refuse(b"an abbreviation has an array or blob where a number belongs")
-        return u8(literal(b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._"), self.fixed(6))
+        alphabet = literal(b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._")
+        return u8(alphabet, self.fixed(CHAR6_WIDTH))
 
     @cython.cfunc
     @cython.nogil
@@ -294,18 +316,38 @@ class Cursor:
     @cython.nogil
     def define_abbreviation(self) -> int64_t:
         start = self.fields.size
-        count = self.vbr(5)
+        count = self.vbr(ABBREV_OP_WIDTH)
+        if count < 1:
+            self.refuse(b"an abbreviation has no fields")
         self.fields.append(count)
-        for _ in range(count):
-            encoding = LITERAL if self.fixed(1) else self.fixed(3)
-            value = self.vbr(8) if encoding == LITERAL else self.vbr(5) if encoding <= VBR else 0
-            if encoding in (FIXED, VBR):
-                if not 0 <= value <= WORD_BITS or (encoding == VBR and value == 1):
-                    self.refuse(b"an abbreviation has a field of an impossible width")
-                encoding = encoding if value else LITERAL
-            self.fields.append(encoding)
-            self.fields.append(value)
+        literals: int64_t = 0
+        follows_array: cython.bint = False
+        for index in range(count):
+            encoding = self.define_field()
+            if (encoding == ARRAY and index != count - 2) or (encoding == LITERAL and follows_array):
+                self.refuse(b"an abbreviation's array does not come last, or its items take no space")
+            follows_array = encoding == ARRAY
+            literals += encoding == LITERAL
+        if literals > MAX_LITERALS:
+            self.refuse(b"an abbreviation has too many fields that take no space")
         return start
+
+    @cython.cfunc
+    @cython.nogil
+    def define_field(self) -> int64_t:
+        """Return its encoding."""
+        encoding = LITERAL if self.fixed(1) else self.fixed(ENCODING_WIDTH)
+        value: int64_t = 0
+        if encoding == LITERAL:
+            value = self.vbr(LITERAL_WIDTH)
+        elif encoding in (FIXED, VBR):
+            value = self.vbr(ABBREV_OP_WIDTH)
+            if not 0 <= value <= WORD_BITS or (encoding == VBR and value == 1):
+                self.refuse(b"an abbreviation has a field of an impossible width")
+            encoding = encoding if value else LITERAL
+        self.fields.append(encoding)
+        self.fields.append(value)
+        return encoding
 
     @cython.cfunc
     @cython.nogil
@@ -316,6 +358,8 @@ class Cursor:
         while (abbreviation := self.fixed(self.width)) != END_BLOCK:
             clear(scratch)
             if abbreviation == DEFINE_ABBREV:
+                if self.inherited.size == 2 * MAX_INHERITED:
+                    self.refuse(b"a BLOCKINFO block has too many abbreviations")
                 self.inherited.append(subject)
                 self.inherited.append(self.define_abbreviation())
             elif abbreviation != UNABBREV_RECORD:

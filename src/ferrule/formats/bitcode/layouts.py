@@ -23,7 +23,7 @@ OPTIONAL_METADATA = 6
 RELATIVE = 7
 TYPED_RELATIVE = 8
 SIGNED_RELATIVE = 9
-ROLES = dict(zip(".tyamnvVs", range(PLAIN, SIGNED_RELATIVE + 1), strict=True))
+ROLES = bytes.maketrans(b".tyamnvVs", bytes(range(PLAIN, SIGNED_RELATIVE + 1)))
 
 # A row of a packed table: the roles of the first operands, then these facts
 LISTED_ROLES = 29
@@ -188,7 +188,7 @@ def packed(layouts: dict[int, str], yielding: dict[int, str] | None = None) -> m
     table = bytearray(ROW_COUNT * ROW_SIZE)
     for code, layout in (layouts | (yielding or {})).items():
         once, _, repeated = layout.partition("*")
-        roles = bytes(ROLES[letter] for letter in (once + repeated * LISTED_ROLES)[:LISTED_ROLES])
+        roles = (once + repeated * LISTED_ROLES)[:LISTED_ROLES].encode().translate(ROLES)
         facts = bytes([len(repeated), True, code not in layouts])
         table[code * ROW_SIZE : (code + 1) * ROW_SIZE] = roles.ljust(LISTED_ROLES, bytes([UNKNOWN])) + facts
     return memoryview(table)

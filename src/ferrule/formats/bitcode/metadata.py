@@ -24,6 +24,7 @@ from ferrule.formats.bitcode.constants import (
     METADATA_NODE,
     METADATA_STRINGS,
     METADATA_VALUE,
+    OPERAND_WIDTH,
 )
 from ferrule.formats.bitcode.cursor import END, WORD_BITS, Cursor
 from ferrule.formats.bitcode.layouts import NODE_LAYOUTS
@@ -68,7 +69,7 @@ def read_strings(cursor: Cursor, nodes: Records, count: int64_t, lengths_size: i
     cursor.at = 8 * start
     offset = lengths_size
     for _ in range(count):
-        size = cursor.vbr(6)
+        size = cursor.vbr(OPERAND_WIDTH)
         require(cursor.blob, offset, size, b"a metadata string lies outside its record")
         if cursor.at > 8 * (start + lengths_size):
             cursor.refuse(b"there are fewer metadata strings than their record says")

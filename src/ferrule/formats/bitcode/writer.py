@@ -16,18 +16,24 @@ from ferrule.core.numbers import MAX_U8, MAX_U32
 from ferrule.core.outputs import OutputFile
 from ferrule.core.span import Span, borrow
 from ferrule.formats.bitcode.constants import (
+    ABBREV_OP_WIDTH,
     ARRAY,
     BLOB,
+    BLOCK_ID_WIDTH,
     BLOCKINFO_BLOCK,
     BLOCKINFO_CODE_SETBID,
+    CODE_LEN_WIDTH,
     CONSTANTS_BLOCK,
     DEFINE_ABBREV,
+    ENCODING_WIDTH,
     END_BLOCK,
     ENTER_SUBBLOCK,
     FIRST_APPLICATION_ABBREV,
     FIXED,
     FUNCTION_BLOCK,
     LITERAL,
+    LITERAL_WIDTH,
+    OPERAND_WIDTH,
     TOP_LEVEL_WIDTH,
     UNABBREV_RECORD,
     VALUE_SYMTAB_BLOCK,
@@ -107,7 +113,7 @@ class BitWriter:
     def vbr6(self, value: int64_t) -> None:
         """Lengths are hard to predict, so a short number has its chunks spread without a branch."""
         if value < 0 or value >= SHORT_VBR6_LIMIT:
-            self.vbr(value, 6)
+            self.vbr(value, OPERAND_WIDTH)
             return
         extra: int64_t = 6 * ((value > 0x1F) + (value > 0x3FF) + (value > 0x7FFF) + (value > 0xFFFFF))
         chunks: int64_t = value & 0x1F | (value & 0x3E0) << 1 | (value & 0x7C00) << 2
@@ -124,8 +130,8 @@ class BitWriter:
     @cython.nogil
     def begin_block(self, block: int64_t) -> None:
         self.fixed(ENTER_SUBBLOCK, self.width)
-        self.vbr(block, 8)
-        self.vbr(WIDTH, 4)
+        self.vbr(block, BLOCK_ID_WIDTH)
+        self.vbr(WIDTH, CODE_LEN_WIDTH)
         self.align()
         self.buffer.append32(0)
         self.open_blocks.append(self.flushed + self.buffer.size)
@@ -218,29 +224,29 @@ class BitWriter:
 
     def define_abbreviation(self, fields: list[tuple[int, int]]) -> None:
         self.fixed(DEFINE_ABBREV, WIDTH)
-        self.vbr(len(fields), 5)
+        self.vbr(len(fields), ABBREV_OP_WIDTH)
         for encoding, value in fields:
             self.fixed(encoding == LITERAL, 1)
             if encoding == LITERAL:
-                self.vbr(value, 8)
+                self.vbr(value, LITERAL_WIDTH)
                 continue
-            self.fixed(encoding, 3)
+            self.fixed(encoding, ENCODING_WIDTH)
             if encoding in (FIXED, VBR):
-                self.vbr(value, 5)
+                self.vbr(value, ABBREV_OP_WIDTH)
 
     def write_block_info(self) -> None:
         self.begin_block(BLOCKINFO_BLOCK)
         for block in (CONSTANTS_BLOCK, VALUE_SYMTAB_BLOCK):
             self.write(BLOCKINFO_CODE_SETBID, [block])
-            self.define_abbreviation([(VBR, 6), (VBR, 6), (ARRAY, 0), (FIXED, 8)])
+            self.define_abbreviation([(VBR, OPERAND_WIDTH), (VBR, OPERAND_WIDTH), (ARRAY, 0), (FIXED, 8)])
         self.write(BLOCKINFO_CODE_SETBID, [FUNCTION_BLOCK])
         for code, count in COMMON_INSTRUCTIONS:
-            self.define_abbreviation([(LITERAL, code)] + [(VBR, 6)] * count)
+            self.define_abbreviation([(LITERAL, code)] + [(VBR, OPERAND_WIDTH)] * count)
         self.end_block()
 
     def begin_blob(self, code: int, operands: list[int], size: int) -> None:
         """Start the only record of a block that has a blob. Its bytes follow through `add_bytes`, then `end_blob`."""
-        self.define_abbreviation([(LITERAL, code), *[(VBR, 6)] * len(operands), (BLOB, 0)])
+        self.define_abbreviation([(LITERAL, code), *[(VBR, OPERAND_WIDTH)] * len(operands), (BLOB, 0)])
         self.fixed(FIRST_APPLICATION_ABBREV, WIDTH)
         for value in (*operands, size):
             self.vbr6(value)

@@ -18,17 +18,21 @@ import struct
 from ferrule.core.arena import Arena
 from ferrule.core.errors import FerruleError
 from ferrule.core.inputs import Source
+from ferrule.formats.bitcode.constants import OPERAND_WIDTH
 from ferrule.formats.bitcode.container import find_modules
 from ferrule.formats.bitcode.cursor import Cursor
 from ferrule.formats.bitcode.records import Records
-from ferrule.ir.load import Reading
-from ferrule.ir.lto.blocks import CHUNK_BITS, read_tables, stream_of, survey
+from ferrule.ir.errors import Reading
+from ferrule.ir.lto.blocks import mentions, read_tables, stream_of, survey
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
+    from typing import Any
 
     from ferrule.formats.bitcode.module import Module
+
+    Row = tuple[Any, ...]
 
 HEADER = struct.Struct("<I" + "8s" * 9)
 PAIR = struct.Struct("<II")
@@ -40,7 +44,11 @@ OLDEST_VERSION = 3
 SELECT_LARGEST = 2
 SELECT_NO_DUPLICATES = 3
 SELECT_SAME_SIZE = 4
-CHUNK_GOES_ON = 1 << CHUNK_BITS - 1
+CHUNK_GOES_ON = 1 << OPERAND_WIDTH - 1
+MAX_NAME_SHARING = 16  # how often, on average, rows may name a byte of the string table; LLVM's need about 4
+CODE_MODEL_FLAG = b"Code Model"
+CODE_MODELS = ("tiny", "small", "kernel", "medium", "large")
+USUAL_CODE_MODEL = CODE_MODELS.index("small")
 
 FB_HIDDEN = 1 << 0
 FB_PROTECTED = 1 << 1
@@ -88,7 +96,7 @@ class BitcodeFile:
                     "the bitcode has no symbol table; for one to be made it needs a target and a data layout"
                 )
             try:
-                self.read_table(len(self.modules))
+                self.read_table()
             except (struct.error, StopIteration, ValueError, IndexError) as error:
                 raise FerruleError("the bitcode's symbol table is damaged") from error
 
@@ -103,39 +111,52 @@ class BitcodeFile:
         self.table, self.strings = read_tables(self.modules[-1])
         return int.from_bytes(self.table[:4], "little") >= OLDEST_VERSION
 
-    def read_table(self, module_count: int) -> None:
+    def read_table(self) -> None:
         _, producer, modules, comdats, symbols, extras, triple, _, flags, _ = HEADER.unpack_from(self.table)
         self.producer, self.triple, self.coff_flags = map(self.string, (producer, triple, flags))
-        groups = [
-            (b"" if selection == SELECT_NO_DUPLICATES else self.string(name), selection)
-            for name, selection in COMDAT.iter_unpack(self.rows(comdats, COMDAT))
-        ]
-        rows = list(SYMBOL.iter_unpack(self.rows(symbols, SYMBOL)))
-        extra_rows = EXTRA.iter_unpack(self.rows(extras, EXTRA))
-        self.symbols: list[BitcodeSymbol] = []
-        self.sections: set[bytes] = set()  # that any symbol, even a local one, asks for by name
-        strings = self.strings
-        ranges = MODULE.iter_unpack(self.rows(modules, MODULE))
-        for module, (first, end) in zip(range(module_count), ranges, strict=True):
-            for at, size, ir_at, ir_size, comdat, bits in rows[first:end]:
-                if bits & FB_HAS_UNCOMMON:
-                    common_size, alignment, section = next(extra_rows)
-                    self.sections.add(self.string(section))
+        rows, group_rows = list(self.rows(symbols, SYMBOL)), list(self.rows(comdats, COMDAT))
+        sections = {section for _, _, section in self.rows(extras, EXTRA)}
+        sizes = [size + ir_size for _, size, _, ir_size, _, _ in rows]
+        sizes += [PAIR.unpack(name)[1] for name in (*sections, *(name for name, _ in group_rows))]
+        if sum(sizes) > MAX_NAME_SHARING * len(self.strings):
+            raise ValueError
+        self.sections = set(map(self.string, sections))  # that any symbol, even a local one, asks for by name
+        groups = [(b"" if kind == SELECT_NO_DUPLICATES else self.string(name), kind) for name, kind in group_rows]
+        self.symbols = self.global_symbols(self.rows_by_module(rows, modules), groups, self.rows(extras, EXTRA))
+
+    def global_symbols(
+        self, modules: Iterator[list[Row]], groups: list[tuple[bytes, int]], extras: Iterator[Row]
+    ) -> list[BitcodeSymbol]:
+        symbols, strings = [], self.strings
+        for module, rows in enumerate(modules):
+            for at, size, ir_at, ir_size, comdat, bits in rows:
+                extra = next(extras) if bits & FB_HAS_UNCOMMON else None
                 if bits & FB_GLOBAL and not bits & FB_FORMAT_SPECIFIC:
                     symbol = BitcodeSymbol(strings[at : at + size], strings[ir_at : ir_at + ir_size], bits, module)
                     if comdat >= 0:
                         symbol.comdat, symbol.selection = groups[comdat]
-                    if bits & FB_HAS_UNCOMMON:
-                        symbol.common_size, symbol.common_alignment = common_size, alignment
-                    self.symbols.append(symbol)
+                    if extra:
+                        symbol.common_size, symbol.common_alignment, _ = extra
+                    symbols.append(symbol)
+        return symbols
 
     def string(self, field: bytes) -> bytes:
         offset, size = PAIR.unpack(field)
         return self.strings[offset : offset + size]
 
-    def rows(self, field: bytes, row: struct.Struct) -> bytes:
+    def rows(self, field: bytes, row: struct.Struct) -> Iterator[Row]:
         offset, count = PAIR.unpack(field)
-        return self.table[offset : offset + count * row.size]
+        if offset + count * row.size > len(self.table):
+            raise ValueError
+        return row.iter_unpack(self.table[offset : offset + count * row.size])
+
+    def rows_by_module(self, rows: list[Row], modules: bytes) -> Iterator[list[Row]]:
+        taken = 0
+        for _, (first, end) in zip(self.modules, self.rows(modules, MODULE), strict=True):
+            if not taken == first <= end <= len(rows):
+                raise ValueError
+            taken = end
+            yield rows[first:end]
 
     def with_salted_hash(self, salt: int) -> bytearray:
         """Return the module with another hash. The last chunk of each number stays, so all keep their lengths."""
@@ -164,6 +185,16 @@ class BitcodeFile:
 
         with Reading(self.source):
             return [words for module in self.read_modules() for words in linker_options(module)]
+
+    def has_own_code_model(self) -> bool:
+        """Few files get past the search for the flag's name, so few have their IR read."""
+        if not mentions(self.modules[0], CODE_MODEL_FLAG):
+            return False
+        from ferrule.ir.lto.details import module_flag
+
+        with Reading(self.source):
+            models = [module_flag(module, CODE_MODEL_FLAG) for module in self.read_modules()]
+        return not models or models[0] not in (None, USUAL_CODE_MODEL)
 
     def comdat_sizes(self) -> dict[bytes, int]:
         """By name in the IR."""

@@ -5,20 +5,17 @@ from cython.cimports.libc.stdint import int64_t
 
 from ferrule.core.arena import Arena
 from ferrule.core.columns import Column64, clear
-from ferrule.core.span import part, to_bytes
+from ferrule.core.span import NOT_FOUND, find, part, rest, starts_with, to_bytes
 from ferrule.formats.bitcode.constants import (
-    ENTER_SUBBLOCK,
     GLOBALVAL_SUMMARY_BLOCK,
     MODULE_BLOCK,
     MODULE_CODE_HASH,
-    TOP_LEVEL_WIDTH,
+    OPERAND_WIDTH,
+    SYMTAB_BLOCK,
     UNABBREV_RECORD,
 )
-from ferrule.formats.bitcode.container import SMALLEST_BLOCK_BITS, ModulePlace
+from ferrule.formats.bitcode.container import ModulePlace
 from ferrule.formats.bitcode.cursor import END, SUBBLOCK, Cursor
-
-SYMTAB_BLOCK = 25
-CHUNK_BITS = 6  # an unabbreviated record is made of these, of which the highest bit says that a number goes on
 
 
 @cython.cfunc
@@ -35,8 +32,7 @@ def read_tables(last_module: ModulePlace) -> tuple[bytes, bytes]:
     operands = Column64(cursor.fields.arena)
     cursor.blob = part(cursor.data, 0, 0)
     cursor.skip()
-    while cursor.at + SMALLEST_BLOCK_BITS <= 8 * cursor.data.size and cursor.fixed(TOP_LEVEL_WIDTH) == ENTER_SUBBLOCK:
-        cursor.block = cursor.vbr(8)
+    while cursor.next_outer_block():
         if cursor.block == SYMTAB_BLOCK:
             cursor.enter()
             cursor.next_record(operands)
@@ -62,10 +58,21 @@ def survey(module: ModulePlace) -> tuple[bool, range]:
             end, cursor.at = cursor.at, start
             if cursor.fixed(cursor.width) != UNABBREV_RECORD:
                 cursor.refuse(b"the module's hash is abbreviated")
-            chunks = range(cursor.at + 2 * CHUNK_BITS, end, CHUNK_BITS)  # after the code and the count
+            chunks = range(cursor.at + 2 * OPERAND_WIDTH, end, OPERAND_WIDTH)  # after the code and the count
             cursor.at = end
         start = cursor.at
     return has_summary, chunks
+
+
+def mentions(module: ModulePlace, text: bytes) -> bool:
+    """Tell whether some bytes are in the file. The strings of its metadata are stored as they are."""
+    remaining = module.stream
+    first: int64_t = text[0]
+    while (at := find(remaining, first)) != NOT_FOUND:
+        if starts_with(rest(remaining, at), text):
+            return True
+        remaining = rest(remaining, at + 1)
+    return False
 
 
 def stream_of(module: ModulePlace) -> bytes:

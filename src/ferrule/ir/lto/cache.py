@@ -12,6 +12,9 @@ from ferrule.ir.lto.cache_policy import DEFAULT_POLICY
 
 ENTRY_PREFIXES = ("llvmcache-", "Thin-")  # the second is what a killed link leaves behind
 LAST_PRUNED = "llvmcache.timestamp"
+RECEIPT_PREFIX = ".ferrule-receipt-"
+WORK_PREFIX = ".ferrule-lto-"  # of the folder of a link that is running, or was killed
+LONGEST_LINK = 24 * 3600
 
 
 def entries_by_inode(folder: str) -> dict[int, str]:
@@ -41,6 +44,31 @@ def prune(folder: str, given: dict[str, int]) -> None:
                 os.unlink(path)
             except FileNotFoundError:
                 pass
+    remove_leftovers(folder, with_receipts=count < len(entries))
+
+
+def remove_leftovers(folder: str, *, with_receipts: bool) -> None:
+    """A receipt is only a short cut, so all go when any entry does."""
+    for name in os.listdir(folder):
+        path = os.path.join(folder, name)
+        try:
+            if name.startswith(WORK_PREFIX) and time.time() - os.path.getmtime(path) > LONGEST_LINK:
+                remove_work_folder(path)
+            elif name.startswith(RECEIPT_PREFIX) and with_receipts:
+                os.unlink(path)
+        except OSError:
+            pass  # another link got there first, or it is another user's
+
+
+def remove_work_folder(folder: str) -> None:
+    """It must not be a link, which would lead out of the cache."""
+    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+    try:
+        for name in os.listdir(descriptor):
+            os.unlink(name, dir_fd=descriptor)
+    finally:
+        os.close(descriptor)
+    os.rmdir(folder)
 
 
 def list_entries(folder: str) -> list[tuple[float, int, str]]:

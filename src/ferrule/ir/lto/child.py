@@ -1,8 +1,9 @@
 """The process that calls libLTO, which exits or aborts on bad input. It needs nothing else of ferrule.
 
 It is told the library and the oldest version that will do, and loads that while its parent is still busy.
-Standard input then brings a job and its modules, each marshalled. Module 0 is for full LTO and may be empty, and the
-others are for ThinLTO. In the job's folder, module N becomes `N.o`, by way of `N.STAGE.bc` if those are wanted.
+Standard input then brings a marshalled job, and each module after its marshalled size. Module 0 is for full LTO and may
+be empty, and the others are for ThinLTO. In the job's folder, module N becomes `N.o`, by way of `N.STAGE.bc` if those
+are wanted.
 """
 
 from __future__ import annotations
@@ -37,7 +38,7 @@ THIN_STAGES = {
 def hear(severity: int, message: bytes, _: int) -> None:
     """Without this, full LTO drops warnings, and goes on after an error in inline assembly."""
     say(f"{SEVERITIES[severity]}: {message.decode(errors='replace')}")
-    if severity == 0:
+    if SEVERITIES[severity] == "error":
         os._exit(FAILED)
 
 
@@ -79,7 +80,7 @@ class Generator:
     def run(self) -> None:
         with open(0, "rb", closefd=False) as requests:
             self.job = marshal.load(requests)
-            self.modules = [marshal.load(requests) for _ in self.job["names"]]
+            self.modules = [requests.read(marshal.load(requests)) for _ in self.job["names"]]
         self.set_flags("lto_set_debug_options", self.job["flags"])
         if self.job.get("only_rewrites"):
             self.rewrite()
@@ -135,7 +136,7 @@ class Generator:
         else:
             size = c_size_t()
             start = self.create("lto_codegen_compile_optimized", generator, byref(size))
-            write(self.path("0.o"), ctypes.string_at(start, size.value))
+            write(self.path("0.o"), (ctypes.c_char * size.value).from_address(start.value or 0).raw)
 
     def thin_generator(self, numbers: list[int]) -> c_void_p:
         generator = self.create("thinlto_create_codegen")

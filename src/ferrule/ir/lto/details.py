@@ -14,20 +14,34 @@ from ferrule.formats.bitcode.constants import (
 )
 from ferrule.formats.bitcode.data_layout import DataLayout
 from ferrule.formats.bitcode.global_values import COMDAT, KIND, NAME, NAME_SIZE, VALUE_TYPE
-from ferrule.formats.bitcode.metadata import string_at
+from ferrule.formats.bitcode.metadata import WRAPPED_VALUE, string_at
 from ferrule.formats.bitcode.module import COMDAT_KIND, NO_GLOBAL, Module
 
 
+def named_nodes(module: Module, name: bytes) -> list[list[int]]:
+    """Return the operands of each node that a name lists. They count from one."""
+    uses, nodes = module.metadata_uses, []
+    for row in range(uses.codes.size):
+        if uses.codes.get(row) == METADATA_NAME and uses.text(row, 0) == name:
+            nodes += [module.nodes[node][1] for node in uses[row + 1][1]]
+    return nodes
+
+
+def text_of(module: Module, operand: int) -> bytes:
+    return to_bytes(string_at(module.place.stream, module.nodes, operand - 1))
+
+
 def linker_options(module: Module) -> list[list[bytes]]:
-    """Return the words of each request for a library. A node's operands count from one."""
-    options = []
-    for row in range(module.metadata_uses.codes.size):
-        if module.metadata_uses.codes.get(row) == METADATA_NAME:
-            if module.metadata_uses.text(row, 0) == b"llvm.linker.options":
-                for node in module.metadata_uses[row + 1][1]:
-                    words = module.nodes[node][1]
-                    options.append([to_bytes(string_at(module.place.stream, module.nodes, each - 1)) for each in words])
-    return options
+    """Return the words of each request for a library."""
+    return [[text_of(module, word) for word in words] for words in named_nodes(module, b"llvm.linker.options")]
+
+
+def module_flag(module: Module, name: bytes) -> int | None:
+    """Return a flag that is a number, if the module has it."""
+    for _, key, value in named_nodes(module, b"llvm.module.flags"):
+        if text_of(module, key) == name:
+            return module.integer(module.nodes.get(value - 1, WRAPPED_VALUE))
+    return None
 
 
 def comdat_sizes(module: Module) -> dict[bytes, int]:

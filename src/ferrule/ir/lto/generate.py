@@ -8,17 +8,18 @@ import xxhash
 
 from ferrule.core.errors import Diagnostics, FerruleError, file_error
 from ferrule.core.inputs import InputFiles, Source
-from ferrule.core.outputs import Outputs
-from ferrule.formats.bitcode.container import CURRENT_LLVM
+from ferrule.formats.bitcode.container import CURRENT_LLVM, major_version
 from ferrule.ir.lto.bitcode_file import BitcodeFile
-from ferrule.ir.lto.cache import claim_pruning, entries_by_inode, prune
+from ferrule.ir.lto.cache import WORK_PREFIX, claim_pruning, entries_by_inode, prune, remove_work_folder
 from ferrule.ir.lto.library import advice, find_library
 from ferrule.ir.lto.plan import Plan, Settings
 from ferrule.ir.lto.process import UNUSABLE_LIBRARY, Child
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterator
+    from collections.abc import Iterator
+
+    from ferrule.ir.lto.receipt import Receipt
 
 # Stripping, folding and ordering work on sections, and safe folding needs to know whose address matters.
 SECTION_FLAGS = ("-function-sections", "-data-sections", "-addrsig")
@@ -28,37 +29,23 @@ FILES_SHOWN = 3
 
 
 class GeneratedObject:
-    def __init__(self, source: Source, number: int) -> None:
+    def __init__(self, source: Source, number: int, cache_entry: str) -> None:
         self.source = source  # under the name of its module
         self.number = number  # 0 for that of full LTO
-        self.cache_entry = ""  # a file with the same bytes
+        self.cache_entry = cache_entry  # a file with the same bytes, if there is one
         self.stages: dict[str, memoryview] = {}  # the module on its way, by the end of a file name
 
 
 def generate_objects(plan: Plan, settings: Settings, diagnostics: Diagnostics) -> list[GeneratedObject]:
-    majors = (file.producer.partition(b".")[0] for file in plan.files)
-    version = max([CURRENT_LLVM, *(int(major) for major in majors if major.isdigit())])
-    return run_backend(lambda: Backend(plan, settings, diagnostics), settings, version)
+    version = max([CURRENT_LLVM, *(major_version(file.producer) for file in plan.files)])
+    return Backend(plan, settings, diagnostics).run(version)
 
 
 def with_symbol_table(source: Source, library: str | None) -> Source:
     """For bitcode from a tool that writes none, as the IR linker does, or from an old LLVM."""
     settings = Settings()
     settings.library, settings.library_flag = library, "the linker's flag for libLTO"
-    return run_backend(lambda: Rewriter(source, settings), settings, CURRENT_LLVM)[0].source
-
-
-def run_backend(prepare: Callable[[], Backend], settings: Settings, version: int) -> list[GeneratedObject]:
-    """The child loads libLTO while the modules are merged."""
-    try:
-        with Child(find_library(settings, version), version) as child, prepare() as backend:
-            status, message = child.run(backend.job(), backend.modules())
-            if status == UNUSABLE_LIBRARY:
-                raise FerruleError(f"cannot use libLTO: {message}; {advice(settings, version)}")
-            backend.report(status, message)
-            return backend.collect()
-    except OSError as error:
-        raise file_error("use", error.filename or "a process for LTO", error) from error
+    return Rewriter(source, settings).run(CURRENT_LLVM)[0].source
 
 
 class Backend:
@@ -66,34 +53,61 @@ class Backend:
 
     def __init__(self, plan: Plan, settings: Settings, diagnostics: Diagnostics) -> None:
         self.plan, self.settings, self.diagnostics = plan, settings, diagnostics
-        self.full, self.thin = plan.partition(all_full=settings.profiles_by_context())
-        self.sources = [Source(self.merged(), settings.merged_name), *(file.source for file in self.thin)]
+        self.full, self.thin = plan.partition(all_full=settings.needs_full_lto())
+        self.sources = [Source(memoryview(b""), settings.merged_name), *(file.source for file in self.thin)]
         self.cache = settings.cache_folder if self.thin and not settings.keeps_stages else None
         code_level = max(settings.level, USUAL_LEVEL) if settings.code_level is None else settings.code_level
         self.code_flags = [f"-O{code_level}"] if code_level != settings.level else []
-        self.prunes = False
         # Within the cache, libLTO can link its entries instead of copying them.
         parent = self.cache or os.environ.get("TMPDIR") or "/tmp"
-        self.folder = os.path.join(parent, f".ferrule-lto-{os.urandom(8).hex()}")
+        self.folder = os.path.join(parent, WORK_PREFIX + os.urandom(8).hex())
 
-    def merged(self) -> memoryview:
-        if not self.full:
-            return memoryview(b"")
-        from ferrule.ir.lto.merge import merge
+    def run(self, version: int) -> list[GeneratedObject]:
+        library = find_library(self.settings, version)
+        try:
+            if self.cache:
+                return self.run_with_cache(library, version, self.cache)
+            return self.compile(library, version, None, None)
+        except OSError as error:
+            raise file_error("use", error.filename or "a process for LTO", error) from error
 
-        return memoryview(merge(self.full, self.plan, self.settings.jobs, self.diagnostics))
+    def run_with_cache(self, library: str, version: int, cache: str) -> list[GeneratedObject]:
+        from ferrule.ir.lto.receipt import Receipt
 
-    def __enter__(self) -> Backend:
-        if self.cache:
-            os.makedirs(self.cache, exist_ok=True)
-            self.prunes = claim_pruning(self.cache, self.settings.cache_policy)
+        os.makedirs(cache, exist_ok=True)
+        prunes, job = claim_pruning(cache, self.settings.cache_policy), self.job()
+        receipt = Receipt(cache, library, job, self.sources[1:]) if not self.full and os.path.exists(library) else None
+        if receipt and (entries := receipt.entries()):
+            objects = [self.generated(number, entry.data, entry.path) for number, entry in enumerate(entries, 1)]
+        else:
+            objects = self.compile(library, version, job, receipt)
+        if prunes:
+            prune(cache, self.settings.cache_policy)
+        return objects
+
+    def compile(
+        self, library: str, version: int, job: dict[str, object] | None, receipt: Receipt | None
+    ) -> list[GeneratedObject]:
+        """The child loads libLTO while the modules are merged."""
+        with Child(library, version) as child, self:
+            if self.full:
+                from ferrule.ir.lto.merge import merge
+
+                self.sources[0].data = memoryview(merge(self.full, self.plan, self.settings, self.diagnostics))
+            status, message = child.run((job or self.job()) | {"folder": self.folder}, self.modules())
+            if status == UNUSABLE_LIBRARY:
+                raise FerruleError(f"cannot use libLTO: {message}; {advice(self.settings, version)}")
+            self.report(status, message)
+            objects = self.collect()
+            if receipt:
+                receipt.save([each.cache_entry for each in objects], self.folder)
+            return objects
+
+    def __enter__(self) -> None:
         os.mkdir(self.folder, 0o700)
-        return self
 
     def __exit__(self, *exception: object) -> None:
-        for name in os.listdir(self.folder):
-            os.unlink(os.path.join(self.folder, name))
-        os.rmdir(self.folder)
+        remove_work_folder(self.folder)
 
     def job(self) -> dict[str, object]:
         settings = self.settings
@@ -101,15 +115,14 @@ class Backend:
         flags += [f"-threads={settings.jobs}"] if settings.jobs else []
         preserved, hidden = self.plan.divide_names([self.full, *([file] for file in self.thin)])
         return {
-            "folder": self.folder,
             # Members of archives may share a name.
             "names": [os.fsencode(f"{source} #{number}") for number, source in enumerate(self.sources)],
             "preserved": sorted(preserved),
-            "hidden": list(hidden),
+            "hidden": sorted(hidden),
             "outside_merged": self.outside_merged(),
             "flags": list(map(os.fsencode, flags + settings.llvm_flags)),
             "code_flags": list(map(os.fsencode, self.code_flags)),
-            "cpu": os.fsencode(settings.cpu),
+            "cpu": os.fsencode(settings.value_of("mcpu")),  # libLTO accepts the flag, and ignores it
             "pic": settings.position_independent,
             "cache": os.fsencode(self.cache or ""),
             "keeps_stages": settings.keeps_stages,
@@ -139,19 +152,18 @@ class Backend:
 
     def collect(self) -> list[GeneratedObject]:
         files, objects = InputFiles(), {}
+        entries = entries_by_inode(self.cache) if self.cache else {}
         for number in range(not self.sources[0].data, len(self.sources)):
-            data, module = files.open(os.path.join(self.folder, f"{number}.o")).data, self.sources[number]
-            objects[number] = GeneratedObject(Source(data, module.path, module.member), number)
+            path = os.path.join(self.folder, f"{number}.o")
+            objects[number] = self.generated(number, files.open(path).data, entries.get(os.stat(path).st_ino, ""))
         for name in sorted(os.listdir(self.folder)) if self.settings.keeps_stages else ():
             if (parts := name.partition("."))[0].isdecimal() and name.endswith(".bc"):
                 objects[int(parts[0])].stages[parts[2]] = files.open(os.path.join(self.folder, name)).data
-        if self.cache:
-            entries = entries_by_inode(self.cache)
-            for number, each in objects.items():
-                each.cache_entry = entries.get(os.stat(os.path.join(self.folder, f"{number}.o")).st_ino, "")
-        if self.cache and self.prunes:
-            prune(self.cache, self.settings.cache_policy)
         return list(objects.values())
+
+    def generated(self, number: int, data: memoryview, cache_entry: str) -> GeneratedObject:
+        module = self.sources[number]
+        return GeneratedObject(Source(data, module.path, module.member), number, cache_entry)
 
 
 class Rewriter(Backend):
@@ -170,37 +182,3 @@ class Rewriter(Backend):
 def list_files(files: list[BitcodeFile]) -> str:
     names = ", ".join(str(file.source) for file in files[:FILES_SHOWN])
     return names + (f" and {len(files) - FILES_SHOWN} more" if len(files) > FILES_SHOWN else "")
-
-
-class SavedFiles:
-    """What LTO adds to a link's outputs. A name that is taken, as by an earlier round or slice, gets a number."""
-
-    def __init__(self, outputs: Outputs) -> None:
-        self.outputs = outputs
-        self.taken = {file.path for file in outputs.files}
-
-    def write(self, path: str, data: memoryview, twin: str = "") -> str:
-        """Return the path that it gets. If a file has the same bytes, the two share them where the host allows."""
-        if path in self.taken:
-            stem, suffix = os.path.splitext(path)
-            path = f"{stem}.{len(self.taken)}{suffix}"
-        self.taken.add(path)
-        self.outputs.write(path, data)
-        if twin:
-            temporary = self.outputs.files[-1].temporary
-            try:
-                os.link(twin, f"{temporary}.link")
-                os.replace(f"{temporary}.link", temporary)
-            except OSError:
-                pass
-        return path
-
-    def last_time(self) -> int:
-        """Return when the latest file was modified."""
-        return int(os.path.getmtime(self.outputs.files[-1].temporary))
-
-    def write_stages(self, generated: GeneratedObject, output: str) -> None:
-        """As with lld, those of a loose thin module lie beside it."""
-        is_loose = generated.number and not generated.source.member
-        for suffix, data in generated.stages.items():
-            self.write(f"{generated.source.path if is_loose else f'{output}.{generated.number}'}.{suffix}", data)

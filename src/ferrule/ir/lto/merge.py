@@ -9,23 +9,30 @@ from ferrule.formats.bitcode.global_values import DSO_LOCAL, LINKAGE
 from ferrule.formats.bitcode.writer import BitWriter, MemoryFile
 from ferrule.ir.link import assign_numbers, merge_modules
 from ferrule.ir.load import Loader
-from ferrule.ir.lto.bitcode_file import BitcodeFile
-from ferrule.ir.lto.plan import Plan
-from ferrule.ir.module_flags import Flag, ModuleFlags
+from ferrule.ir.lto.bitcode_file import CODE_MODEL_FLAG, CODE_MODELS, BitcodeFile
+from ferrule.ir.lto.plan import Plan, Settings
+from ferrule.ir.metadata import TAG_BITS
+from ferrule.ir.module_flags import OVERRIDE, Flag, ModuleFlags
 from ferrule.ir.options import Input, Options, Resolution
 from ferrule.ir.program import Program
 from ferrule.ir.state import LinkState
 from ferrule.ir.write import write_module
 
+# Modules compiled for the two kinds disagree on how they were written, which no longer matters.
+FLAGS_OF_THE_KIND_OF_LTO = (b"EnableSplitLTOUnit", b"UnifiedLTO")
+# Thin modules may differ in these, so the choice that assumes less about distances serves both.
+SAFER_FOR_BOTH = {CODE_MODEL_FLAG: max, b"Large Data Threshold": min}
+
 
 class MixedModuleFlags(ModuleFlags):
-    """Modules compiled for the two kinds of LTO disagree on how they were written, which no longer matters."""
-
     def merged(self, old: Flag, new: Flag) -> Flag:
-        return old if self.shown(old.name) in ("'EnableSplitLTOUnit'", "'UnifiedLTO'") else super().merged(old, new)
+        name = self.metadata.strings[old.name >> TAG_BITS]
+        if name in SAFER_FOR_BOTH and old.behaviour != OVERRIDE:
+            return SAFER_FOR_BOTH[name](old, new, key=self.unsigned)
+        return old if name in (*SAFER_FOR_BOTH, *FLAGS_OF_THE_KIND_OF_LTO) else super().merged(old, new)
 
 
-def merge(files: list[BitcodeFile], plan: Plan, threads: int | None, diagnostics: Diagnostics) -> bytearray:
+def merge(files: list[BitcodeFile], plan: Plan, settings: Settings, diagnostics: Diagnostics) -> bytearray:
     options = Options()
     options.unique_debug_types = True
     loader, resolution = Loader(options), Resolution()
@@ -42,9 +49,11 @@ def merge(files: list[BitcodeFile], plan: Plan, threads: int | None, diagnostics
                 resolution.opaque.add(symbol.ir_name)
 
     size = sum(len(file.source.data) for file in files)
-    workers = Workers(threads if size >= SMALLEST_THREADED else 1)
+    workers = Workers(settings.jobs if size >= SMALLEST_THREADED else 1)
     program = Program(LinkState(options, diagnostics, resolution), size)
     program.flags = MixedModuleFlags(program.metadata)
+    if (model := settings.value_of("code-model")) in CODE_MODELS:  # libLTO checks the flag, but obeys only the module
+        program.flags.impose(CODE_MODEL_FLAG, CODE_MODELS.index(model))
     merge_modules(program, inputs, workers)
     for name in interposed:  # the optimiser assumes nothing about a weak definition
         program.symbols.rows[program.symbols.owners[program.symbols.name_id(name)], LINKAGE] = WEAK_ANY

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from ferrule.ir.lto.bitcode_file import BitcodeFile, BitcodeSymbol
 
+ONLY_IN_FULL_LTO = ("cs-profile-", "mattr", "code-model")  # LLVM's flags that libLTO's ThinLTO would ignore
+
 
 class Settings:
     def __init__(self) -> None:
@@ -11,7 +13,6 @@ class Settings:
         self.library_flag = ""  # how the user gives that path
         self.level = 2
         self.code_level: int | None = None  # by default, the same but at least 2
-        self.cpu = ""
         self.jobs: int | None = None
         self.cache_folder: str | None = None
         self.cache_policy: dict[str, int] = {}  # from `parse_cache_policy`
@@ -21,16 +22,17 @@ class Settings:
         self.keeps_stages = False
         self.notes: list[str] | None = None  # for what LLVM prints on request; without it, that is a warning
 
-    def add_llvm_flags(self, flags: list[str]) -> None:
-        for flag in flags:
-            if flag.lstrip("-").startswith("mcpu="):  # libLTO would accept this, and ignore it
-                self.cpu = flag.partition("=")[2]
-            else:
-                self.llvm_flags.append(flag)
+    def value_of(self, name: str) -> str:
+        """Return the last value of one of LLVM's flags, which follows `=` or is the next word."""
+        value = ""
+        for flag, following in zip(self.llvm_flags, [*self.llvm_flags[1:], ""], strict=False):
+            given, equals, rest = flag.partition("=")
+            if given in (f"-{name}", f"--{name}"):
+                value = rest if equals else following
+        return value
 
-    def profiles_by_context(self) -> bool:
-        """libLTO obeys the flags for context-sensitive profiles only in full LTO."""
-        return any(flag.lstrip("-").startswith("cs-profile-") for flag in self.llvm_flags)
+    def needs_full_lto(self) -> bool:
+        return any(flag.lstrip("-").startswith(ONLY_IN_FULL_LTO) for flag in self.llvm_flags)
 
 
 class Plan:
@@ -43,14 +45,17 @@ class Plan:
         self.final: set[bytes] = set()  # no other image can replace these, so code may reach them directly
 
     def needs_full_lto(self, file: BitcodeFile) -> bool:
-        """ThinLTO cannot be told a resolution. It would inline, or keep, a definition that has lost."""
+        """ThinLTO cannot be told a resolution. It would inline, or keep, a definition that has lost.
+
+        It also ignores a module's code model.
+        """
         for symbol in file.symbols:
             if not symbol.is_defined:
                 continue
             has_lost = self.prevailing.get(symbol.name) is not file
             if symbol.name in self.interposed or (has_lost and symbol not in self.harmless):
                 return True
-        return not file.is_thin
+        return not file.is_thin or file.has_own_code_model()
 
     def partition(self, *, all_full: bool) -> tuple[list[BitcodeFile], list[BitcodeFile]]:
         """Return the files for full LTO and those for ThinLTO."""

@@ -58,7 +58,8 @@ class Child:
             with self.requests:
                 marshal.dump(job, self.requests)
                 for module in modules:
-                    marshal.dump(module, self.requests)
+                    marshal.dump(len(module), self.requests)  # which could not take 2 GiB of bytes
+                    self.requests.write(module)
         except BrokenPipeError:
             pass  # it has failed already, and says why
         message = self.replies.read().decode(errors="replace").strip()

@@ -7,8 +7,9 @@ import os
 from ferrule.core.columns import Column32
 from ferrule.core.errors import file_error
 from ferrule.formats.macho.constants import MH_EXECUTE, MH_OBJECT
-from ferrule.ir.lto.generate import GeneratedObject, SavedFiles, generate_objects
+from ferrule.ir.lto.generate import GeneratedObject, generate_objects
 from ferrule.ir.lto.plan import Plan, Settings
+from ferrule.ir.lto.saved_files import SavedFiles
 from ferrule.linkers.macho.complete import BINDER, BOUNDARY_KINDS, HEADER_NAMES, matching
 from ferrule.linkers.macho.load import Loader
 from ferrule.linkers.macho.members import complete
@@ -139,8 +140,11 @@ class StandIns:
             for atom in range(files.first_atom[number], files.end_atom[number]):
                 link.atoms.flags[atom] = 0
         order, link.order = link.order.to_list(), Column32(link.arena)
+        kept_before = [0]
+        for number in order:
+            kept_before.append(kept_before[-1] + (number not in self.files))
         for library in link.libraries:
-            library.position -= len(self.files.keys() & order[: library.position])
+            library.position = kept_before[library.position]
         link.order.extend([number for number in order if number not in self.files])
 
     def restore_resolution(self) -> None:
@@ -166,7 +170,7 @@ def settings_for(link: Link) -> Settings:
     settings.level, settings.code_level = options.lto_level, options.lto_code_level
     settings.jobs = options.threads if options.lto_jobs is None else options.lto_jobs
     settings.cache_folder, settings.cache_policy = options.lto_cache, options.lto_cache_policy
-    settings.add_llvm_flags(options.llvm_flags)
+    settings.llvm_flags = options.llvm_flags
     settings.position_independent = bool(options.pie)
     settings.merged_name = f"{options.output}.lto.o"
     settings.keeps_stages, settings.notes = options.saves_temporaries, link.notes

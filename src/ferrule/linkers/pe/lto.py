@@ -7,8 +7,9 @@ import os
 from ferrule.formats.coff.constants import IMAGE_FILE_MACHINE_I386
 from ferrule.formats.coff.short_import import IMPORT_PREFIX
 from ferrule.ir.lto.bitcode_file import BitcodeFile, BitcodeSymbol
-from ferrule.ir.lto.generate import GeneratedObject, SavedFiles, generate_objects
+from ferrule.ir.lto.generate import GeneratedObject, generate_objects
 from ferrule.ir.lto.plan import Plan, Settings
+from ferrule.ir.lto.saved_files import SavedFiles
 from ferrule.linkers.pe.exports import exports_everything
 from ferrule.linkers.pe.input_object import InputObject
 from ferrule.linkers.pe.load import Loader
@@ -98,7 +99,7 @@ def settings_for(link: Link) -> Settings:
     settings.jobs = options.lto_jobs or options.threads
     settings.cache_folder = options.lto_cache
     settings.cache_policy = options.lto_cache_policy
-    settings.add_llvm_flags(options.llvm_flags)
+    settings.llvm_flags = options.llvm_flags
     settings.keeps_stages = options.save_lto_objects
     settings.position_independent = link.architecture.machine != IMAGE_FILE_MACHINE_I386
     settings.merged_name = f"{link.output_path}.lto.obj"

@@ -49,7 +49,7 @@ def stand_in_for(file: BitcodeFile) -> Source:
 
 def add_comdat(writer: ObjectWriter, leader: BitcodeSymbol, size: int | None) -> int:
     """Only a variable's size is known before its code is generated."""
-    if size is None or size > LARGEST_COMPARED or leader.selection not in BY_SIZE:
+    if size is None or not 0 <= size <= LARGEST_COMPARED or leader.selection not in BY_SIZE:
         return writer.add_comdat(b".text", coff.CODE, leader.name)
     return writer.add_comdat(b".text", coff.CODE, leader.name, BY_SIZE[leader.selection], size)
 
