@@ -11,7 +11,7 @@ import pytest
 
 from ferrule.api import macho
 from ferrule.core.inputs import InputFiles
-from ferrule.ir.lto import generate
+from ferrule.ir.lto import process
 from ferrule.ir.lto.bitcode_file import BitcodeFile
 from ferrule.ir.lto.process import Child
 from tests.macho.test_running import EXPECTED, LIBRARY, MAIN, OTHER
@@ -204,7 +204,7 @@ def test_the_cache_is_used_and_follows_changes(level):
 
 def test_a_link_that_is_all_in_the_cache_does_not_start_liblto(monkeypatch):
     started = []
-    monkeypatch.setattr(generate, "Child", lambda *arguments: started.append(arguments) or Child(*arguments))
+    monkeypatch.setattr(process, "Child", lambda *arguments: started.append(arguments) or Child(*arguments))
     inputs = c("main", CALLER, THIN), c("f", "int f(void) { return 5; } int g;", THIN), write("libSystem.tbd", SYSTEM)
 
     def starts(*flags):
@@ -280,6 +280,15 @@ def test_features_for_functions_that_name_none(summary):
     for flags in ([], ["-mllvm", "-mattr=+avx"]):
         link("-dylib", "f.o", *flags, arch="x86_64")
         assert ("vaddss" in dump("out", "-d")) == bool(flags)
+
+
+def test_an_open_bitcode_file_holds_no_arena():
+    def address_space():
+        return int(Path("/proc/self/statm").read_text().split()[0]) * os.sysconf("SC_PAGE_SIZE")
+
+    source, before = InputFiles().open(c("main", CALLER, THIN)), address_space()
+    files = [BitcodeFile(source) for _ in range(100)]
+    assert address_space() - before < 1 << 30 and files[0].linker_options() == []
 
 
 def test_a_symbol_table_whose_sizes_are_wrong():

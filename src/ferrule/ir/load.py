@@ -30,7 +30,6 @@ class Loader:
         return self.files.open(path)
 
     def modules(self, source: Source) -> list[ModulePlace]:
-        """The modules last as long as the loader."""
         places = self.find(source) if is_bitcode(source.data) else []
         if not places or any(place.needs_upgrade() for place in places):
             from ferrule.ir.convert import to_current_bitcode

@@ -42,6 +42,8 @@ def major_version(producer: bytes) -> int:
 @cython.final
 @cython.cclass
 class ModulePlace:
+    """Its spans lie in its source's bytes, so they last as long as it does."""
+
     source: Source
     producer: bytes
     stream: Span

@@ -102,13 +102,13 @@ class BitcodeFile:
 
     def open(self, source: Source) -> bool:
         """Tell whether it has a symbol table."""
-        self.source, arena = source, Arena()
-        self.cursor = Cursor(arena)  # the modules last as long as this
-        self.modules = find_modules(source, self.cursor, Records(arena))
+        self.source, arena = source, Arena()  # an arena takes too much address space to keep one for each file
+        cursor = Cursor(arena)
+        self.modules = find_modules(source, cursor, Records(arena))
         self.is_split = len(self.modules) > 1  # for control flow integrity or devirtualisation
-        has_summary, self.hash_chunks = survey(self.modules[0])
+        has_summary, self.hash_chunks = survey(cursor, self.modules[0])
         self.is_thin = has_summary and not self.is_split
-        self.table, self.strings = read_tables(self.modules[-1])
+        self.table, self.strings = read_tables(cursor, self.modules[-1])
         return int.from_bytes(self.table[:4], "little") >= OLDEST_VERSION
 
     def read_table(self) -> None:

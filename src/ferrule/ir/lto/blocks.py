@@ -3,7 +3,6 @@
 import cython
 from cython.cimports.libc.stdint import int64_t
 
-from ferrule.core.arena import Arena
 from ferrule.core.columns import Column64, clear
 from ferrule.core.span import NOT_FOUND, find, part, rest, starts_with, to_bytes
 from ferrule.formats.bitcode.constants import (
@@ -19,16 +18,14 @@ from ferrule.formats.bitcode.cursor import END, SUBBLOCK, Cursor
 
 
 @cython.cfunc
-def cursor_at(module: ModulePlace) -> Cursor:
-    cursor = Cursor(Arena())
+def go_to(cursor: Cursor, module: ModulePlace) -> None:
     cursor.start(module.stream, module.position)
     cursor.block = MODULE_BLOCK
-    return cursor
 
 
-def read_tables(last_module: ModulePlace) -> tuple[bytes, bytes]:
+def read_tables(cursor: Cursor, last_module: ModulePlace) -> tuple[bytes, bytes]:
     """Return the symbol table, which is empty if the file has none, and the string table."""
-    cursor: Cursor = cursor_at(last_module)
+    go_to(cursor, last_module)
     operands = Column64(cursor.fields.arena)
     cursor.blob = part(cursor.data, 0, 0)
     cursor.skip()
@@ -41,9 +38,9 @@ def read_tables(last_module: ModulePlace) -> tuple[bytes, bytes]:
     return to_bytes(cursor.blob), to_bytes(last_module.string_table)
 
 
-def survey(module: ModulePlace) -> tuple[bool, range]:
+def survey(cursor: Cursor, module: ModulePlace) -> tuple[bool, range]:
     """Tell whether a module has a summary for ThinLTO, and return the bit at which each chunk of its hash lies."""
-    cursor: Cursor = cursor_at(module)
+    go_to(cursor, module)
     operands = Column64(cursor.fields.arena)
     cursor.enter()
     has_summary, chunks = False, range(0)

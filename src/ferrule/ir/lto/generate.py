@@ -13,7 +13,6 @@ from ferrule.ir.lto.bitcode_file import BitcodeFile
 from ferrule.ir.lto.cache import WORK_PREFIX, claim_pruning, entries_by_inode, prune, remove_work_folder
 from ferrule.ir.lto.library import advice, find_library
 from ferrule.ir.lto.plan import Plan, Settings
-from ferrule.ir.lto.process import UNUSABLE_LIBRARY, Child
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -89,6 +88,8 @@ class Backend:
         self, library: str, version: int, job: dict[str, object] | None, receipt: Receipt | None
     ) -> list[GeneratedObject]:
         """The child loads libLTO while the modules are merged."""
+        from ferrule.ir.lto.process import UNUSABLE_LIBRARY, Child
+
         with Child(library, version) as child, self:
             if self.full:
                 from ferrule.ir.lto.merge import merge
