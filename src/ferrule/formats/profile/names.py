@@ -16,13 +16,14 @@ from cython.cimports.libc.stdint import int64_t, uint64_t
 
 from ferrule.core.arena import Arena
 from ferrule.core.buffer import Buffer
-from ferrule.core.columns import Column64, SpanColumn
-from ferrule.core.digest import Digest, DigestTable, digest_of, mix, word_at
+from ferrule.core.columns import Column64, SpanColumn, clear
+from ferrule.core.digest import Digest, DigestColumn, DigestTable, digest_of, mix, word_at
 from ferrule.core.errors import FormatError
 from ferrule.core.span import Span, address_of, before, borrow, rest, to_bytes
 from ferrule.core.threads import Workers
 
 SEPARATOR = 1
+BATCH_SIZE = 32
 STORAGE_BLOCK = 4 << 20
 SMALLEST_THREADED_NAMES = 64 << 10
 MAX_DEFLATE_RATIO = 1032
@@ -37,7 +38,8 @@ def key_for(word: uint64_t) -> Digest:
     return mix(Digest(0, 0), word, 0)
 
 
-def hash_of_name(name: bytes) -> int:
+@cython.ccall
+def hash_of_name(name: bytes) -> uint64_t:
     digest: bytes = md5(name).digest()
     return word_at(cython.cast(cython.p_const_uchar, digest))
 
@@ -53,6 +55,8 @@ class NameTable:
     by_spelling: DigestTable  # an inline function is named by every object that uses it, and MD5 is slow
     spelled_hashes: Column64
     storage: Buffer
+    batch: SpanColumn
+    batch_digests: DigestColumn
 
     def __init__(self, arena: Arena, expected: int64_t = 0) -> None:
         self.by_hash = DigestTable(arena, expected)
@@ -61,6 +65,8 @@ class NameTable:
         self.by_spelling = DigestTable(arena, expected)
         self.spelled_hashes = Column64(arena)
         self.storage = Buffer(arena)
+        self.batch = SpanColumn(arena)
+        self.batch_digests = DigestColumn(arena)
 
     def __len__(self) -> int:
         return self.names.size
@@ -77,13 +83,46 @@ class NameTable:
         return self.add(borrow(view))
 
     def add_joined(self, joined: bytes | memoryview) -> None:
+        """Each step takes a batch of names, so that the waits for the tables' memory overlap."""
         view = memoryview(joined)
         remaining = borrow(view)
         while remaining.size:
-            name = before(remaining, SEPARATOR)
+            remaining = rest(remaining, self.take_batch(remaining))
+            self.keep_new_spellings()
+            first = self.spelled_hashes.size
+            for number in range(self.batch.size):
+                name_hash = hash_of_name(to_bytes(self.batch.get(number)))
+                self.spelled_hashes.append(name_hash)
+                self.by_hash.expect(key_for(name_hash))
+            for number in range(self.batch.size):
+                self.learn(self.spelled_hashes.get(first + number), self.batch.get(number), True)
+
+    @cython.cfunc
+    @cython.nogil
+    def take_batch(self, joined: Span) -> int64_t:
+        """Return how many bytes it used."""
+        clear(self.batch)
+        clear(self.batch_digests)
+        at: int64_t = 0
+        while at < joined.size and self.batch.size < BATCH_SIZE:
+            name = before(rest(joined, at), SEPARATOR)
             if name.size:
-                self.add(name)
-            remaining = rest(remaining, name.size + 1)
+                digest = digest_of(name)
+                self.by_spelling.expect(digest)
+                self.batch.append(name)
+                self.batch_digests.append(digest)
+            at += name.size + 1
+        return at
+
+    @cython.cfunc
+    @cython.nogil
+    def keep_new_spellings(self) -> None:
+        kept: int64_t = 0
+        for number in range(self.batch.size):
+            if self.by_spelling.add(self.batch_digests.get(number)) == self.spelled_hashes.size + kept:
+                self.batch.set(kept, self.batch.get(number))
+                kept += 1
+        self.batch.resize(kept)
 
     def include(self, other: NameTable, copy: cython.bint) -> None:
         """Without a copy, the other table must outlive this one."""

@@ -12,7 +12,7 @@ from ferrule.core.numbers import MAX_U32
 from ferrule.core.sorting import TieBreak, merge_sort
 from ferrule.core.span import NOT_FOUND, Span
 from ferrule.formats.profile.constants import IPVK_MEM_OP_SIZE, MAX_COUNT, MAX_VALUES_PER_SITE, VALUE_KINDS
-from ferrule.formats.profile.names import NameTable, hash_of_name
+from ferrule.formats.profile.names import NameTable, hash_of_name, key_for
 from ferrule.formats.profile.tables import Amounts, Counts, Functions
 
 LEFT_OUT = MAX_U32  # in `merged_rows`
@@ -26,7 +26,6 @@ class Profile:
 
     functions: Functions
     merges: cython.bint
-    lender: Functions  # the first table that was added, whose names are not copied
     identities: DigestTable
     is_sum: Column8  # more than one record went into this one
     old_names: NameTable
@@ -158,10 +157,12 @@ class Profile:
     @cython.cfunc
     def add_functions(self, source: Functions) -> None:
         own = self.functions
-        if own.size == 0 and source.size:
-            self.lender = source
+        if own.size == 0 and self.merges:
             self.identities.reset(source.size)
-        own.symbols.include(source.symbols, source is not self.lender)
+        if len(own.symbols):
+            own.symbols.include(source.symbols, True)
+        else:
+            own.symbols = source.symbols  # no reader looks at that again, so it can grow here
         own.vtables.include(source.vtables, True)
         for row in range(source.size):
             name_hash = self.renamed(source.name_hashes.get(row))
@@ -273,6 +274,13 @@ class Profile:
     def row_of(self, name_hash: uint64_t, function_hash: uint64_t) -> int64_t:
         """In a profile that merges, return a record's row, or NOT_FOUND."""
         return self.identities.find(mix(Digest(0, 0), name_hash, function_hash))
+
+    @cython.cfunc
+    @cython.nogil
+    def expect_name(self, row: int64_t) -> None:
+        """Hear that `name_of` is about to be asked for a row, if there is one."""
+        if row < self.functions.size:
+            self.functions.symbols.by_hash.expect(key_for(self.functions.name_hashes.get(row)))
 
     @cython.cfunc
     def name_of(self, row: int64_t) -> Span:

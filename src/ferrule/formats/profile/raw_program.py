@@ -6,11 +6,12 @@ import cython
 from cython.cimports.libc.stdint import int64_t, uint64_t
 
 from ferrule.core.columns import Column32
+from ferrule.core.digest import PREFETCH_DISTANCE
 from ferrule.core.span import NOT_FOUND, Span, borrow, damaged, equal, is_outside, part, u8, u64
 from ferrule.core.threads import Workers
 from ferrule.formats.profile.constants import VALUE_KINDS, WORD
 from ferrule.formats.profile.fields import field16, field32, field64
-from ferrule.formats.profile.names import read_names
+from ferrule.formats.profile.names import key_for, read_names
 from ferrule.formats.profile.raw_header import RawSections
 from ferrule.formats.profile.raw_layout import ABSENT, COUNTER_POINTER, FUNCTION_HASH, NAME_HASH, RawLayout
 from ferrule.formats.profile.tables import Amounts, Counts, Functions
@@ -99,6 +100,9 @@ class Program:
     def add_function(self, records: Span, at: int64_t, counters: int64_t, bitmap_size: int64_t) -> None:
         big_endian = self.layout.big_endian
         name_hash = field64(records, at + NAME_HASH, big_endian)
+        ahead = at + PREFETCH_DISTANCE * self.layout.record_size
+        if ahead < records.size:
+            self.functions.symbols.by_hash.expect(key_for(field64(records, ahead + NAME_HASH, big_endian)))
         if self.functions.symbols.number_of(name_hash) == NOT_FOUND:
             damaged(records, at, b"a function's name is not among the names")
         row = self.functions.size

@@ -9,6 +9,7 @@ from cython.cimports.libc.stdint import int64_t, uint64_t
 
 from ferrule.core.buffer import Buffer
 from ferrule.core.columns import Column32, clear
+from ferrule.core.digest import PREFETCH_DISTANCE
 from ferrule.core.span import literal, to_bytes
 from ferrule.formats.profile.constants import IPVK_MEM_OP_SIZE, PSEUDO_HOT
 from ferrule.formats.profile.digits import HEXADECIMAL, append_decimal, append_digits, append_line
@@ -87,6 +88,7 @@ class Listing:
         if self.lists_cold:
             self.out.extend(b"The list of functions with the maximum counter less than %d:\n" % self.cutoff)
         for number in range(rows.size):
+            self.profile.expect_name(rows.get(number) + PREFETCH_DISTANCE)
             self.add_function(rows.get(number))
             if self.out.size >= PIECE_SIZE:
                 sink(self.out.view())
