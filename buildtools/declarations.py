@@ -18,8 +18,10 @@ from pathlib import Path
 C_INTEGER = re.compile(r"u?int\d+_t|cython\.(bint|int)")
 # A function without the GIL signals an exception with a value, and only then asks Python whether there is one.
 # -1 is too common a result for that.
-RAISED = {"int64_t": "-0x7FFFFFFFFFFFFFFF", "uint64_t": "0x7FFFFFFFFFFFFFFF", "cython.bint": "-1"}
+RAISED = {"int64_t": "-0x7FFFFFFFFFFFFFFF", "uint64_t": "0x7FFFFFFFFFFFFFFF"}
 CANNOT_RAISE = "exceptval(check=False)"
+NEVER_NEGATIVE = "exceptval(-1)"  # nobody need ask, so the C compiler knows that an error does not come back
+GIL_MODULE = "ferrule.core.gil"  # every other module calls its functions in place of Python's, by their plain names
 
 
 def decorators(node: ast.FunctionDef | ast.ClassDef) -> set[str]:
@@ -164,6 +166,7 @@ class Staging:
         )
         result, errors = self.result_of(node)
         keyword = ("cpdef" if "ccall" in marks else "cdef") + (" inline" if "inline" in marks else "")
+        keyword += " public" if self.module.name == GIL_MODULE else ""
         signature = f"{indent}{keyword} {result} {node.name}({parameters}){errors}{' nogil' * ('nogil' in marks)}"
         body = self.lines[node.body[0].lineno - 1 : node.end_lineno]
         if "inline" in marks:
@@ -193,6 +196,8 @@ class Staging:
             return "void" if result == "object" else result, " noexcept"
         if self.returns_status(node):
             return "int", " except -1"
+        if result == "cython.bint" or NEVER_NEGATIVE in decorators(node):
+            return result, " except -1"
         if result in RAISED:
             return result, f" except? {RAISED[result]}"
         if self.is_c_only(node.returns):

@@ -12,7 +12,7 @@ from setuptools import Extension
 from setuptools.command.build_ext import build_ext
 from setuptools.errors import CompileError
 
-from buildtools.declarations import Project, write_if_changed
+from buildtools.declarations import GIL_MODULE, Project, write_if_changed
 
 SOURCE = Path("src")
 STAGED = Path("build", "staged")
@@ -26,7 +26,9 @@ DIRECTIVES = {
 }
 # The range-checked accessors look large to the C compiler because of their error paths, which never run.
 FORCE_INLINING = ["-DCYTHON_INLINE=inline __attribute__((always_inline))", "-Wno-attributes"]
-FLAGS = ["-O2", "-g0", "-fno-strict-aliasing", "-Wno-maybe-uninitialized", *FORCE_INLINING]
+QUIET = ["-Wno-maybe-uninitialized", "-Wno-unused-function", "-Wno-unknown-warning-option"]
+FLAGS = ["-O2", "-g0", *QUIET, *FORCE_INLINING]
+GIL_MACROS = [("PyEval_SaveThread", "ferrule_release_gil"), ("PyEval_RestoreThread", "ferrule_acquire_gil")]
 # Python's own flags define signed overflow as wrapping, which would hide it from the sanitizer.
 SANITIZER_FLAGS = ["-O1", "-fno-wrapv", "-fno-sanitize-recover=all"]
 # The tests' inputs are small, so for them this build is worth having in a quarter of the time.
@@ -89,8 +91,9 @@ class BuildExtensions(build_ext):  # type: ignore[misc]
         (output,) = self.compiler.object_filenames([str(source)], output_dir=str(folder))
         if not os.path.exists(output) or os.path.getmtime(output) < source.stat().st_mtime:
             check_translation(source)
-            rename = (f"PyInit_{source.stem}", f"PyInit_{entry_point}")
-            self.compiler.compile([str(source)], str(folder), macros=[rename], extra_postargs=[*FLAGS, *flags])
+            macros = [(f"PyInit_{source.stem}", f"PyInit_{entry_point}")]
+            macros += [] if source.with_suffix(".py") == staged_path(GIL_MODULE) else GIL_MACROS
+            self.compiler.compile([str(source)], str(folder), macros=macros, extra_postargs=[*FLAGS, *flags])
         return str(output)
 
     def copy_extensions_to_source(self) -> None:

@@ -36,10 +36,11 @@ class Buffer(Column):
     @cython.cfunc
     @cython.inline
     @cython.nogil
+    @cython.exceptval(-1)
     def checked_range(self, at: int64_t, size: int64_t) -> int64_t:
         if is_outside(at, size, self.size):
             self.no_such_row(at)
-            return 0
+            return -1
         return at
 
     @cython.cfunc
@@ -84,6 +85,7 @@ class Buffer(Column):
     @cython.cfunc
     @cython.inline
     @cython.nogil
+    @cython.exceptval(-1)
     def append(self, source: Span) -> int64_t:
         """Return the offset at which the bytes now lie."""
         at = add_rows(self, source.size)

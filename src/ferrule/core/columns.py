@@ -8,14 +8,14 @@ from __future__ import annotations
 
 import cython
 from cython.cimports.cpython.buffer import PyBuffer_FillInfo
-from cython.cimports.ferrule.core.intrinsics import unlikely
+from cython.cimports.ferrule.core.intrinsics import prefetch, unlikely
 from cython.cimports.libc.stdint import int64_t, uint64_t
 from cython.cimports.libc.string import memcpy, memset
 
 from ferrule.core.arena import Arena
 from ferrule.core.mapping import populate
 from ferrule.core.numbers import MAX_U8, MAX_U32, narrow
-from ferrule.core.span import Span, to_bytes
+from ferrule.core.span import Span, part, to_bytes
 
 MIN_CAPACITY = 16
 TINY_ROWS = 256
@@ -56,8 +56,7 @@ class Column:
 
     def add_rows_of(self, other: Column, first: int64_t, count: int64_t) -> None:
         assert type(other) is type(self) and 0 <= first <= first + count <= other.size
-        start = add_rows(self, count)
-        memcpy(self.data + start * self.row_size, other.data + first * self.row_size, count * self.row_size)
+        append_rows(self, rows_of(other, first, count))
 
     def view(self) -> memoryview:
         return memoryview(self)  # type: ignore[arg-type]
@@ -121,16 +120,18 @@ def lacks(column: Column, row: int64_t) -> cython.bint:
 @cython.cfunc
 @cython.inline
 @cython.nogil
+@cython.exceptval(-1)
 def checked(column: Column, row: int64_t) -> int64_t:
     if lacks(column, row):
         column.no_such_row(row)
-        return 0
+        return -1
     return row
 
 
 @cython.cfunc
 @cython.inline
 @cython.nogil
+@cython.exceptval(-1)
 def add_rows(column: Column, count: int64_t) -> int64_t:
     """Return the first of some new rows, which the caller must fill."""
     first = column.size
@@ -150,6 +151,32 @@ def clear(column: Column) -> None:
     column.size = 0
 
 
+@cython.cfunc
+@cython.inline
+@cython.nogil
+def rows_of(column: Column, first: int64_t, count: int64_t) -> Span:
+    return part(Span(column.data, column.size * column.row_size), first * column.row_size, count * column.row_size)
+
+
+@cython.cfunc
+@cython.nogil
+def append_rows(column: Column, rows: Span) -> None:
+    count = rows.size // column.row_size
+    first = add_rows(column, count)
+    if count:
+        memcpy(column.data + first * column.row_size, rows.data, count * column.row_size)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def expect_row(column: Column, row: int64_t) -> None:
+    """Start fetching a row that will soon be used."""
+    if not lacks(column, row):
+        prefetch(column.data + row * column.row_size)
+
+
 @cython.final
 @cython.cclass
 class Column8(Column):
@@ -167,6 +194,7 @@ class Column8(Column):
     @cython.cfunc
     @cython.inline
     @cython.nogil
+    @cython.exceptval(-1)
     def get(self, row: int64_t) -> int64_t:
         return self.data[checked(self, row)]
 
@@ -212,6 +240,7 @@ class Column32(Column):
     @cython.cfunc
     @cython.inline
     @cython.nogil
+    @cython.exceptval(-1)
     def get(self, row: int64_t) -> int64_t:
         return cython.cast(cython.p_uint, self.data)[checked(self, row)]
 
@@ -238,6 +267,7 @@ class Column32(Column):
     @cython.cfunc
     @cython.inline
     @cython.nogil
+    @cython.exceptval(-1)
     def add(self, row: int64_t, amount: int64_t) -> int64_t:
         """Add to a row and return what it held before."""
         old = self.get(row)

@@ -9,11 +9,12 @@ from cython.cimports.libc.stdint import int64_t, uint64_t
 
 from ferrule.core.arena import Arena
 from ferrule.core.columns import Column32
-from ferrule.core.digest import word_at
+from ferrule.core.digest import short_word, word_at
 from ferrule.core.span import Span
 
 REVERSED_POLYNOMIAL = 0xEDB88320
 STEP = 8
+HALF_STEP = 4
 TABLE_SIZE = 256
 
 
@@ -53,6 +54,11 @@ class Crc32:
             register = self.of_byte(word, 0, 7) ^ self.of_byte(word, 1, 6)
             register ^= self.of_byte(word, 2, 5) ^ self.of_byte(word, 3, 4) ^ upper
             at += STEP
+        if at + HALF_STEP <= span.size:  # CodeView records end with half a step as often as not
+            word = register ^ short_word(Span(span.data + at, HALF_STEP))
+            register = self.of_byte(word, 0, 3) ^ self.of_byte(word, 1, 2)
+            register ^= self.of_byte(word, 2, 1) ^ self.of_byte(word, 3, 0)
+            at += HALF_STEP
         while at < span.size:
             register = register >> 8 ^ self.of_byte(register ^ span.data[at], 0, 0)
             at += 1

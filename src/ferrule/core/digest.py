@@ -14,7 +14,7 @@ from cython.cimports.libc.stdint import int64_t, uint32_t, uint64_t
 from cython.cimports.libc.string import memcpy
 
 from ferrule.core.arena import Arena
-from ferrule.core.columns import Column, Column64, add_rows, checked, clear, lacks
+from ferrule.core.columns import Column, Column64, add_rows, checked, clear, expect_row, lacks
 from ferrule.core.numbers import MAX_U32, narrow
 from ferrule.core.span import NOT_FOUND, Span
 
@@ -27,6 +27,7 @@ OFFSET_B = 0x510E527FADE682D1
 BLOCK_SIZE = 16
 MIN_SLOT_BITS = 6
 TAG_BITS = 32
+GUESSED_AT_ONCE = 64
 PREFETCH_DISTANCE = 12  # lookups; about as many as fit in one wait for memory
 
 
@@ -40,8 +41,8 @@ class Digest(NamedTuple):
 @cython.nogil
 @cython.exceptval(check=False)
 def folded_product(left: uint64_t, right: uint64_t) -> uint64_t:
-    product: uint128_t = cython.cast(uint128_t, left) * right
-    return cython.cast(uint64_t, product) ^ cython.cast(uint64_t, product >> 64)
+    """Two multiplications are quicker than one, whose result GCC would keep on the stack."""
+    return left * right ^ cython.cast(uint64_t, cython.cast(uint128_t, left) * right >> 64)
 
 
 @cython.cfunc
@@ -190,6 +191,19 @@ class DigestTable:
     def expect(self, digest: Digest) -> None:
         """Start fetching the slot of a digest that is about to be looked up."""
         prefetch(self.slots.data + 8 * self.home_of(digest.high))
+
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def guess(self, digest: Digest) -> int64_t:
+        """Return the likely number of a digest that is about to be looked up, and start fetching all that takes.
+
+        In a large table, a short loop of guesses waits for many pages at once. `expect` waits for one at a time.
+        """
+        number = (cython.cast(cython.p_longlong, self.slots.data)[self.home_of(digest.high)] & MAX_U32) - 1
+        expect_row(self.digests, max(number, 0))
+        return number
 
     @cython.cfunc
     @cython.inline

@@ -43,6 +43,17 @@ def reserve_space(descriptor: int, offset: int, size: int) -> None:
                 raise
 
 
+def forget_cached(path: str) -> None:
+    """Free the memory that caches a file, unless much of the file may have to be written out first."""
+    try:
+        with open("/proc/meminfo", "rb") as report, open(path, "rb") as file:
+            unwritten_kib = int(report.read().partition(b"\nDirty:")[2].partition(b"kB")[0])
+            if unwritten_kib << 10 < os.fstat(file.fileno()).st_size // 2:
+                os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+    except (OSError, ValueError):
+        pass
+
+
 def create_unnamed(folder: str, mode: int) -> int | None:
     """Open a file that vanishes with the process unless it is given a name, if the host and file system can."""
     try:

@@ -10,8 +10,13 @@ from ferrule.core.host import map_file
 from ferrule.core.mapping import Mapping
 from ferrule.core.span import address_of
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
 SMALLEST_MAPPED = 16 << 10  # reading a smaller file is cheaper than mapping it
 SMALLEST_RELEASED = 64 << 10
+SMALLEST_SHARED_RELEASE = 64 << 20
 
 
 class Source:
@@ -45,6 +50,21 @@ class Source:
         """Say that a range will probably not be read again, so that it stops counting as the process's memory."""
         if size >= SMALLEST_RELEASED and isinstance(owner := self.data.obj, Mapping):
             owner.release(address_of(self.data) + offset, size)
+
+
+def releasing(sources: list[Source]) -> Callable[[], None] | None:
+    """Return a task, if one is worthwhile, that releases all of some sources. Several threads may run it at once.
+
+    Left to the end of the process, that work would be one thread's.
+    """
+    large = [source for source in sources if len(source.data) >= SMALLEST_RELEASED]
+    remaining = iter(large)
+
+    def release() -> None:
+        for source in remaining:
+            source.release(0, len(source.data))
+
+    return release if sum(len(source.data) for source in large) >= SMALLEST_SHARED_RELEASE else None
 
 
 def version_of(status: os.stat_result) -> tuple[int, int]:

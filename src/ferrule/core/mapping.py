@@ -5,7 +5,7 @@ short, the next read past its new end raises SIGBUS, which kills the process.
 
 So a handler for that signal puts a page of zeros in place of the lost one. The readers treat those like any other
 damage, and `InputFiles.check_unchanged` then reports the true cause. A signal belongs to the whole process, as does
-the cost of a huge page, so this module has the only global state in ferrule.
+the cost of a huge page, so this module has global state.
 """
 
 import os
@@ -24,20 +24,23 @@ from cython.cimports.posix.mman import (
     MAP_FIXED,
     MAP_PRIVATE,
     PROT_READ,
+    PROT_WRITE,
     madvise,
     mmap,
     munmap,
 )
 from cython.cimports.posix.signal import SA_SIGINFO, sigaction, sigaction_t, siginfo_t
-from cython.cimports.posix.time import CLOCK_MONOTONIC, clock_gettime, timespec
+
+from ferrule.core.clock import microseconds
 
 MAX_MAPS = 32768  # Linux allows a process about twice as many, and memory and libraries need some
 RESERVED = -1  # in the table, for a map that is being made; a free slot ends at zero
 SMALLEST_POPULATED = 32 << 10
 MADV_POPULATE_WRITE = 23  # from Linux 5.14; an older one refuses it, which does no harm
 MADV_HUGEPAGE = 14
+MADV_NOHUGEPAGE = 15
 HUGE_PAGE_SIZE = 2 << 20
-HUGE_PAGES_PASSED_OVER = 6  # the first chances, since one slow page would be a tenth of a small link
+HUGE_PAGES_PASSED_OVER = 6  # the first chances of a single one, since one slow page would be a tenth of a small link
 SLOW_HUGE_PAGE = 1500  # microseconds; about twice what as many small pages take
 PAUSE_FACTOR = 50  # so slow pages take no more than a fiftieth of the time
 
@@ -55,14 +58,20 @@ huge_pages_passed_over = cython.declare(int64_t, 0)
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
+def map_zeros(place: cython.p_void, size: int64_t, flags: cython.int) -> cython.p_void:
+    return mmap(place, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON | flags, -1, 0)
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
 def on_bus_error(signal: cython.int, cause: cython.p_void, context: cython.p_void) -> None:
     address = cython.cast(int64_t, cython.cast(cython.pointer[siginfo_t], cause)[0].si_addr)
     for slot in range(slots_used):
         if map_starts[slot] <= address < map_ends[slot]:
             # Zero all the rest at once, since a map for each page could exhaust the process's maps.
             page = address & -page_size
-            flags = MAP_PRIVATE | MAP_ANON | MAP_FIXED
-            if mmap(cython.cast(cython.p_void, page), map_ends[slot] - page, PROT_READ, flags, -1, 0) != MAP_FAILED:
+            if map_zeros(cython.cast(cython.p_void, page), map_ends[slot] - page, MAP_FIXED) != MAP_FAILED:
                 return
     # The fault is not ours. It will happen again on return, and go to whoever had the signal before.
     sigaction(signal, cython.address(other_handler), cython.NULL)
@@ -104,32 +113,27 @@ def free_slot(slot: int64_t) -> None:
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
-def microseconds() -> int64_t:
-    now = cython.declare(timespec)
-    clock_gettime(CLOCK_MONOTONIC, cython.address(now))
-    return now.tv_sec * 1_000_000 + now.tv_nsec // 1000
-
-
-@cython.cfunc
-@cython.nogil
-@cython.exceptval(check=False)
 def take_huge_pages(start: int64_t, end: int64_t) -> None:
     """A huge page costs a tenth of its small pages, unless a virtual machine has given its memory back to its host.
 
     Then it costs several times as much. Only the clock can tell which, so one slow page ends the attempt for a while.
     """
     global huge_pages_are_slow_until, huge_pages_passed_over
-    while start < end and huge_pages_passed_over < HUGE_PAGES_PASSED_OVER:
-        huge_pages_passed_over += 1
-        start += HUGE_PAGE_SIZE
     before = microseconds()
+    if start >= end or before < huge_pages_are_slow_until:
+        return
+    if end - start == HUGE_PAGE_SIZE and huge_pages_passed_over < HUGE_PAGES_PASSED_OVER:
+        huge_pages_passed_over += 1
+        return
+    madvise(cython.cast(cython.p_void, start), end - start, MADV_HUGEPAGE)  # once, since it holds up the other threads
     while start < end and before >= huge_pages_are_slow_until:
-        madvise(cython.cast(cython.p_void, start), HUGE_PAGE_SIZE, MADV_HUGEPAGE)
         madvise(cython.cast(cython.p_void, start), HUGE_PAGE_SIZE, MADV_POPULATE_WRITE)
         after = microseconds()
         if after - before > SLOW_HUGE_PAGE:
             huge_pages_are_slow_until = after + PAUSE_FACTOR * (after - before)
         start, before = start + HUGE_PAGE_SIZE, after
+    if start < end:
+        madvise(cython.cast(cython.p_void, start), end - start, MADV_NOHUGEPAGE)
 
 
 @cython.cfunc
@@ -143,31 +147,41 @@ def populate(data: cython.p_uchar, size: int64_t) -> None:
     """
     start, end = cython.cast(int64_t, data) & -page_size, cython.cast(int64_t, data) + size
     if is_linux and size >= SMALLEST_POPULATED:
-        take_huge_pages((start + HUGE_PAGE_SIZE - 1) & -HUGE_PAGE_SIZE, end)
+        take_huge_pages((start + HUGE_PAGE_SIZE - 1) & -HUGE_PAGE_SIZE, (end + HUGE_PAGE_SIZE - 1) & -HUGE_PAGE_SIZE)
         madvise(cython.cast(cython.p_void, start), end - start, MADV_POPULATE_WRITE)
 
 
 @cython.final
 @cython.cclass
 class Mapping:
-    """A whole file, as an object that `memoryview` accepts. Raises OSError if it cannot be mapped."""
+    """Some of a file, as an object that `memoryview` accepts. Raises OSError if it cannot be mapped.
+
+    With `room`, it is that long, and ends in zeros. It can then be written to, which does not change the file.
+    """
 
     data: cython.p_void
     size: int64_t
     slot: int64_t
 
-    def __init__(self, descriptor: cython.int, size: int64_t) -> None:
+    def __init__(self, descriptor: cython.int, size: int64_t, offset: int64_t = 0, room: int64_t = 0) -> None:
+        assert not room or size <= room
         self.slot = take_slot()
         with cython.nogil:
-            data = mmap(cython.NULL, size, PROT_READ, MAP_PRIVATE, descriptor, 0)
+            if room:
+                data = map_zeros(cython.NULL, room, 0)
+            else:
+                data = mmap(cython.NULL, size, PROT_READ, MAP_PRIVATE, descriptor, offset)
             failure = errno
         if data == MAP_FAILED:
             free_slot(self.slot)
             raise OSError(failure, os.strerror(failure))
         self.data = data
-        self.size = size
+        self.size = room or size
         map_starts[self.slot] = cython.cast(int64_t, data)
         map_ends[self.slot] = map_starts[self.slot] + size
+        if room and mmap(data, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_FIXED, descriptor, offset) == MAP_FAILED:
+            failure = errno
+            raise OSError(failure, os.strerror(failure))
 
     def __dealloc__(self) -> None:
         if self.size:

@@ -22,17 +22,19 @@ def too_large(value: int64_t, limit: int64_t) -> None:
 @cython.cfunc
 @cython.inline
 @cython.nogil
+@cython.exceptval(-1)
 def narrow(value: int64_t, limit: int64_t) -> int64_t:
     """Return a value that must lie between zero and the limit."""
     if unlikely(cython.cast(uint64_t, value) > cython.cast(uint64_t, limit)):
         too_large(value, limit)
-        return 0
+        return -1
     return value
 
 
 @cython.cfunc
 @cython.inline
 @cython.nogil
+@cython.exceptval(-1)
 def align_up(value: int64_t, alignment: int64_t) -> int64_t:
     """Round up to a multiple of a power of two."""
     return (narrow(value, MAX_ALIGNABLE) + alignment - 1) & -alignment

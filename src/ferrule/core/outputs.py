@@ -11,9 +11,14 @@ import os
 import stat
 
 from ferrule.core.errors import FerruleError, file_error
-from ferrule.core.host import create_unnamed, give_name, reserve_space, write_at
+from ferrule.core.host import create_unnamed, forget_cached, give_name, reserve_space, write_at
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
 
 RESERVE_AHEAD = 32 << 20
+SMALLEST_RECYCLED = 16 << 20
 NEW_FILE = os.O_RDWR | os.O_CREAT | os.O_EXCL
 DESCRIPTOR_PATHS = ("/dev/stdout", "/dev/stderr", "/dev/fd/", "/proc/")  # links, which may lead to a regular file
 
@@ -97,6 +102,24 @@ def is_device(path: str) -> bool:
     if stat.S_ISDIR(mode):
         raise OSError(errno.EISDIR, os.strerror(errno.EISDIR))
     return not stat.S_ISREG(mode)
+
+
+def recycling(*paths: str | None) -> Callable[[], object] | None:
+    """Return a task, if one is worthwhile, that frees the memory of the old files that outputs will replace.
+
+    The rename would free it anyway, but with nothing else to do meanwhile. And the new outputs can then have that
+    memory, which in a virtual machine is much quicker to fill than what has long been free.
+    """
+    large = [path for path in paths if path and is_large_and_only_name(path)]
+    return (lambda: list(map(forget_cached, large))) if large else None
+
+
+def is_large_and_only_name(path: str) -> bool:
+    try:
+        status = os.lstat(path)
+    except OSError:
+        return False
+    return stat.S_ISREG(status.st_mode) and status.st_nlink == 1 and status.st_size >= SMALLEST_RECYCLED
 
 
 class Outputs:

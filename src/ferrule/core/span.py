@@ -13,7 +13,7 @@ from typing import NamedTuple
 import cython
 from cython.cimports.cpython.bytes import PyBytes_FromStringAndSize
 from cython.cimports.cpython.memoryview import PyMemoryView_GET_BUFFER
-from cython.cimports.ferrule.core.intrinsics import prefetch, unlikely
+from cython.cimports.ferrule.core.intrinsics import prefetch, unlikely, unreachable
 from cython.cimports.libc.stdint import int64_t, uint16_t, uint32_t, uint64_t
 from cython.cimports.libc.string import memchr, memcmp, memcpy, strlen
 
@@ -29,9 +29,17 @@ class Span(NamedTuple):
 
 
 @cython.cfunc
+@cython.inline
 @cython.nogil
 def damaged(span: Span, at: int64_t, cause: cython.p_const_char) -> None:
     """Raise FormatError for the byte at this offset."""
+    raise_format_error(span, at, cause)
+    unreachable()
+
+
+@cython.cfunc
+@cython.nogil
+def raise_format_error(span: Span, at: int64_t, cause: cython.p_const_char) -> None:
     with cython.gil:
         address = cython.cast(uint64_t, span.data) + max(0, min(at, span.size))
         raise FormatError(to_bytes(literal(cause)).decode(), address=address)
@@ -62,21 +70,23 @@ def truncated(span: Span, at: int64_t) -> None:
 @cython.cfunc
 @cython.inline
 @cython.nogil
+@cython.exceptval(-1)
 def u8(span: Span, at: int64_t) -> int64_t:
     if is_outside(at, 1, span.size):
         truncated(span, at)
-        return 0
+        return -1
     return span.data[at]
 
 
 @cython.cfunc
 @cython.inline
 @cython.nogil
+@cython.exceptval(-1)
 def u16(span: Span, at: int64_t) -> int64_t:
     value: uint16_t = 0
     if is_outside(at, 2, span.size):
         truncated(span, at)
-        return 0
+        return -1
     memcpy(cython.address(value), span.data + at, 2)
     return value
 
@@ -84,11 +94,12 @@ def u16(span: Span, at: int64_t) -> int64_t:
 @cython.cfunc
 @cython.inline
 @cython.nogil
+@cython.exceptval(-1)
 def u32(span: Span, at: int64_t) -> int64_t:
     value: uint32_t = 0
     if is_outside(at, 4, span.size):
         truncated(span, at)
-        return 0
+        return -1
     memcpy(cython.address(value), span.data + at, 4)
     return value
 
@@ -119,6 +130,14 @@ def part(span: Span, at: int64_t, size: int64_t) -> Span:
 @cython.nogil
 def rest(span: Span, at: int64_t) -> Span:
     return part(span, at, span.size - at)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def offset_in(whole: Span, piece: Span) -> int64_t:
+    return cython.cast(int64_t, piece.data) - cython.cast(int64_t, whole.data)
 
 
 @cython.cfunc

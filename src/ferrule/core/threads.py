@@ -58,6 +58,10 @@ class Workers:
         """Run a task beside the body of a `with` block. With one thread, it runs after the body."""
         return Helper(task, threaded=self.count > 1)
 
+    def sharing(self, task: Callable[[], object] | None) -> Helper:
+        """Like `meanwhile`, for a task that threads can share. This thread joins in after the body."""
+        return Helper(task, threaded=self.count > 1, is_shared=True)
+
     def pipeline(
         self, items: Sequence[Item], make_stages: Callable[[], Stages[Item]], *, worthwhile: bool = True
     ) -> None:
@@ -107,8 +111,9 @@ def with_scratch(make: Callable[[], Item], task: Callable[Concatenate[Item, Rest
 class Helper:
     """One task on a thread of its own. If the host allows no more threads, it runs when it is waited for."""
 
-    def __init__(self, task: Callable[[], object] | None, *, threaded: bool) -> None:
+    def __init__(self, task: Callable[[], object] | None, *, threaded: bool, is_shared: bool = False) -> None:
         self.task = task
+        self.is_shared = is_shared
         self.error: BaseException | None = None
         self.running = _thread.allocate_lock()
         self.running.acquire()
@@ -129,6 +134,8 @@ class Helper:
     def wait(self) -> None:
         if not self.has_thread:
             self.work()
+        elif self.is_shared and self.task:
+            self.task()
         self.running.acquire()
         if self.error:
             raise self.error

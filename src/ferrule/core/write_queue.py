@@ -1,22 +1,16 @@
-"""Small writes to an output, gathered so that a thread gives up the GIL once for many of them.
-
-Getting the GIL back can take longer than such a write does.
-"""
-
-import os
+"""Writes to an output, gathered so that a thread gives up the GIL once for many of them, and hashed on the way."""
 
 import cython
-from cython.cimports.libc.errno import errno
 from cython.cimports.libc.stdint import int64_t
-from cython.cimports.posix.unistd import pwrite
 
 from ferrule.core.arena import Arena
 from ferrule.core.buffer import Buffer
-from ferrule.core.columns import Column64, clear
-from ferrule.core.digest import Digest, mix_bytes
-from ferrule.core.errors import file_error
+from ferrule.core.columns import Column64, SpanColumn, clear
+from ferrule.core.digest import Digest, mix
+from ferrule.core.hashing import Xxh3
 from ferrule.core.outputs import OutputFile
-from ferrule.core.span import Span, rest
+from ferrule.core.span import Span, part
+from ferrule.core.transfers import RangeWriter
 
 QUEUE_SIZE = 256 << 10
 QUEUE_LENGTH = 1024
@@ -25,70 +19,62 @@ QUEUE_LENGTH = 1024
 @cython.final
 @cython.cclass
 class WriteQueue:
-    data: Buffer
+    writer: RangeWriter
+    copies: Buffer
     offsets: Column64
-    sizes: Column64
+    pieces: SpanColumn
+    hash: Xxh3
     digest: Digest  # of the writes that are done, in whatever order
 
-    def __init__(self, arena: Arena) -> None:
-        self.data, self.offsets, self.sizes = Buffer(arena), Column64(arena), Column64(arena)
-        self.data.reserve(QUEUE_SIZE)
+    def __init__(self, arena: Arena, file: OutputFile) -> None:
+        self.writer, self.hash = RangeWriter(file), Xxh3()
+        self.copies, self.offsets, self.pieces = Buffer(arena), Column64(arena), SpanColumn(arena)
+        self.copies.reserve(QUEUE_SIZE)
         self.offsets.reserve(QUEUE_LENGTH)
-        self.sizes.reserve(QUEUE_LENGTH)
+        self.pieces.reserve(QUEUE_LENGTH)
 
     @cython.cfunc
     def has_room_for(self, size: int64_t) -> cython.bint:
-        """It never grows, since that could let another thread in."""
-        return self.data.size + size <= QUEUE_SIZE and self.sizes.size < QUEUE_LENGTH
+        """One that threads share must never grow, since that could let another in."""
+        return self.copies.size + size <= QUEUE_SIZE and self.pieces.size < QUEUE_LENGTH
+
+    @cython.cfunc
+    def add_copy(self, offset: int64_t, data: Span) -> None:
+        start = self.copies.append(data)
+        self.add(offset, self.copies.part(start, data.size))
 
     @cython.cfunc
     def add(self, offset: int64_t, data: Span) -> None:
-        self.data.append(data)
+        """The bytes must last until `flush`."""
         self.offsets.append(offset)
-        self.sizes.append(data.size)
+        self.pieces.append(data)
+
+    def flush(self) -> None:
+        with cython.nogil:
+            self.write_all()
+        clear(self.copies)
+        clear(self.offsets)
+        clear(self.pieces)
+
+    @cython.cfunc
+    @cython.nogil
+    def write_all(self) -> None:
+        """Writes that follow each other, in memory and in the file, become one."""
+        run = part(self.copies.span(), 0, 0)
+        start: int64_t = 0
+        for row in range(self.pieces.size):
+            offset, piece = self.offsets.get(row), self.pieces.get(row)
+            self.count(offset, piece)
+            if offset != start + run.size or piece.data != run.data + run.size:
+                self.writer.write(start, run)
+                start, run = offset, part(piece, 0, 0)
+            run = Span(run.data, run.size + piece.size)
+        self.writer.write(start, run)
 
     @cython.cfunc
     @cython.nogil
     def count(self, offset: int64_t, data: Span) -> None:
-        """Add a write to the digest."""
-        own = mix_bytes(Digest(offset, 0), data)
+        own = Digest(0, 0)
+        self.hash.store(data, cython.cast(cython.p_uchar, cython.address(own)))
+        own = mix(own, offset, 0)
         self.digest = Digest(self.digest.low ^ own.low, self.digest.high ^ own.high)
-
-    def flush(self, file: OutputFile) -> None:
-        descriptor: cython.int = file.descriptor
-        with cython.nogil:
-            failure = self.write_all(descriptor)
-        if failure:
-            raise file_error("write", file.path, OSError(failure, os.strerror(failure)))
-        clear(self.data)
-        clear(self.offsets)
-        clear(self.sizes)
-
-    @cython.cfunc
-    @cython.nogil
-    def write_all(self, descriptor: cython.int) -> int64_t:
-        """Return the error's number, or 0. Writes that follow each other in the file become one."""
-        start: int64_t = 0
-        end: int64_t = 0
-        for row in range(self.sizes.size):
-            offset, size = self.offsets.get(row), self.sizes.get(row)
-            self.count(offset, self.data.part(end, size))
-            end += size
-            if row + 1 == self.sizes.size or self.offsets.get(row + 1) != offset + size:
-                if failure := write_whole(
-                    descriptor, self.data.part(start, end - start), offset + size - (end - start)
-                ):
-                    return failure
-                start = end
-        return 0
-
-
-@cython.cfunc
-@cython.nogil
-def write_whole(descriptor: cython.int, data: Span, offset: int64_t) -> int64_t:
-    while data.size:
-        written: int64_t = pwrite(descriptor, data.data, data.size, offset)
-        if written < 0:
-            return errno
-        data, offset = rest(data, written), offset + written
-    return 0

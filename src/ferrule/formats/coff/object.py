@@ -19,7 +19,21 @@ from cython.cimports.libc.stdint import int64_t
 from ferrule.core.arena import Arena
 from ferrule.core.buffer import Buffer
 from ferrule.core.numbers import MAX_U16, sign_extend
-from ferrule.core.span import Span, before, c_string, damaged, find, literal, part, require, to_bytes, u8, u16, u32
+from ferrule.core.span import (
+    Span,
+    before,
+    c_string,
+    damaged,
+    find,
+    literal,
+    offset_in,
+    part,
+    require,
+    to_bytes,
+    u8,
+    u16,
+    u32,
+)
 from ferrule.formats.coff.constants import (
     ALIGN_SHIFT,
     DEFAULT_ALIGNMENT,
@@ -95,8 +109,32 @@ class CoffObject:
     symbol_count: int64_t
     symbol_size: int64_t
 
-    def __init__(self, arena: Arena, view: memoryview) -> None:
-        data = self.data = arena.hold(view)
+    def __init__(self, arena: Arena, view: memoryview, outline: tuple[int, ...] | None = None) -> None:
+        """With the `outline` of an object of the same bytes, none of those is read."""
+        self.data = arena.hold(view)
+        if outline is None:
+            self.read_header()
+            return
+        self.machine, self.symbol_size, headers, section_count, symbols, self.symbol_count, strings_size = outline
+        self.find_sections(headers, section_count)
+        self.symbols = part(self.data, symbols, self.symbol_count * self.symbol_size)
+        self.strings = part(self.data, symbols + self.symbols.size, strings_size)
+
+    def outline(self) -> tuple[int, ...]:
+        headers, symbols = offset_in(self.data, self.section_headers), offset_in(self.data, self.symbols)
+        return (
+            self.machine,
+            self.symbol_size,
+            headers,
+            self.section_count,
+            symbols,
+            self.symbol_count,
+            self.strings.size,
+        )
+
+    @cython.cfunc
+    def read_header(self) -> None:
+        data = self.data
         require(data, 0, FILE_HEADER_SIZE, b"the file is shorter than its header")
         if u32(data, 0) == BIGOBJ_SIGNATURE:
             require(data, 0, BIGOBJ_HEADER_SIZE, b"the file is shorter than its header")

@@ -92,7 +92,7 @@ class MsfWriter:
         self.page_count = DIRECTORY_MAP_PAGE + 1
         self.max_pages = page_sizes.MAX_PAGES
         self.streams = []
-        self.queue, self.idle_queues = WriteQueue(arena), []
+        self.queue, self.idle_queues = WriteQueue(arena, file), []
 
     def new_stream(self) -> Stream:
         if len(self.streams) == NO_STREAM:
@@ -118,25 +118,29 @@ class MsfWriter:
     def fill(self, space: Space, data: bytes | memoryview) -> None:
         view = memoryview(data)
         whole = borrow(view)
+        own: WriteQueue = self.idle_queue() if whole.size > LARGEST_QUEUED else self.queue
         at: int64_t = 0
         for offset, size in space:
-            if whole.size <= LARGEST_QUEUED:
+            if whole.size > LARGEST_QUEUED:
+                own.add(offset, part(whole, at, size))
+            else:
                 while not self.queue.has_room_for(size):
                     self.flush()
-                self.queue.add(offset, part(whole, at, size))
-            else:
-                self.file.write_at(offset, view[at : at + size])
+                self.queue.add_copy(offset, part(whole, at, size))
             at += size
         assert at == whole.size, "reserved space must be filled exactly"
         if whole.size > LARGEST_QUEUED:
-            digest = memoryview(xxhash.xxh3_128_digest(view))
-            self.queue.count(space[0][0], borrow(digest))
+            own.flush()
+            self.idle_queues.append(own)
+
+    def idle_queue(self) -> WriteQueue:
+        return self.idle_queues.pop() if self.idle_queues else WriteQueue(self.arena, self.file)
 
     def flush(self) -> None:
         """Other threads go on with another queue meanwhile."""
-        empty = self.idle_queues.pop() if self.idle_queues else WriteQueue(self.arena)  # this may let one in
+        empty = self.idle_queue()  # this may let one in
         full, self.queue = self.queue, empty
-        full.flush(self.file)
+        full.flush()
         self.idle_queues.append(full)
 
     def content_hash(self) -> bytes:

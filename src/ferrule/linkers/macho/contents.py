@@ -6,7 +6,7 @@ from cython.cimports.libc.stdint import int64_t
 from ferrule.core.buffer import Buffer
 from ferrule.core.columns import Column32, SpanColumn, clear
 from ferrule.core.numbers import MAX_U32, too_large
-from ferrule.core.span import starts_with
+from ferrule.core.span import part, preload, starts_with
 from ferrule.linkers.macho.arch.architecture import BIAS_SHIFT, BRANCH, DIFFERENCE, LOAD, Architecture
 from ferrule.linkers.macho.fixups import FixupWriter
 from ferrule.linkers.macho.frames import TO_CIE, Pointers
@@ -14,7 +14,7 @@ from ferrule.linkers.macho.hints import Hints
 from ferrule.linkers.macho.references import Indirections, is_thread_offset
 from ferrule.linkers.macho.relocations import RelocationError, Relocations
 from ferrule.linkers.macho.stubs import Relays
-from ferrule.linkers.macho.tables import HAS_HINTS, IS_FDE, PROBE, Atoms, Tables
+from ferrule.linkers.macho.tables import ATOMS_AHEAD, HAS_HINTS, IS_FDE, PROBE, Atoms, Tables
 from ferrule.passes.patching import (
     FIELD_DATA,
     FIELD_RELATIVE,
@@ -24,6 +24,8 @@ from ferrule.passes.patching import (
     patch,
     relax_load,
 )
+
+BYTES_AHEAD = 512
 
 
 @cython.final
@@ -63,10 +65,19 @@ class ContentWriter:
             clear(self.out)
             self.out.resize(max(limit, self.atoms.address.get(last) + self.atoms.length.get(last)) - self.address)
             for position in range(first, end):
+                self.expect(atoms.peek(position + ATOMS_AHEAD))
                 self.write_atom(atoms.get(position))
             if self.is_chained:
                 self.fixups.chain(self.out, self.address)
         return self.out.view()
+
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    def expect(self, atom: int64_t) -> None:
+        contents = self.tables.contents(atom)
+        preload(part(contents, 0, min(contents.size, BYTES_AHEAD)))
+        self.tables.expect_relocations(atom)
 
     @cython.cfunc
     @cython.inline
@@ -89,7 +100,7 @@ class ContentWriter:
         target = self.indirections.destination(self.cursor)
         attributes, symbol = self.cursor.attributes, self.cursor.symbol
         if attributes & BRANCH:
-            if self.tables.symbols.kind.get(symbol) == PROBE:
+            if target == self.cursor.addend and self.tables.symbols.kind.get(symbol) == PROBE:  # it has no address
                 self.patch_probe(at)
                 return
         elif attributes & LOAD:

@@ -82,7 +82,7 @@ class Image:
         self.link = link
         self.made = made
         self.layout = made.layout
-        self.pages = PageWriter(file, start, signs=bool(link.options.signs))
+        self.pages = PageWriter(link.arena, file, start, signs=bool(link.options.signs))
         self.ordinals = choose_libraries(link)
         self.symbol_table = SymbolTable(
             link.tables, self.ordinals, link.options.lists_locals, link.options.keeps_folded_stabs

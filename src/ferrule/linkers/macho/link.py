@@ -5,9 +5,9 @@ from __future__ import annotations
 import os
 
 from ferrule.core.errors import Diagnostics, FormatError
-from ferrule.core.inputs import InputFiles
+from ferrule.core.inputs import InputFiles, releasing
 from ferrule.core.numbers import aligned
-from ferrule.core.outputs import OutputFile, Outputs
+from ferrule.core.outputs import OutputFile, Outputs, recycling
 from ferrule.core.timing import Timings
 from ferrule.formats.macho.constants import MH_OBJECT
 from ferrule.formats.macho.fat import SLICE_ALIGN, fat_header
@@ -92,7 +92,8 @@ def link_with_state(
         settle_warnings(options, diagnostics)
         if not options.hides_warnings:
             diagnostics.warnings += [f"no object is for -arch {name}, so the output lacks it" for name in dropped]
-        timings.run(outputs.commit)
+        with links[0].workers.sharing(releasing([file.source for each in links for file in each.objects])):
+            timings.run(outputs.commit)
     for each in links if options.records_times else ():
         for path, time in each.kept_objects.items():
             os.utime(path, (time, time))
@@ -132,7 +133,8 @@ def link_slices(links: list[Link], file: OutputFile, timings: Timings) -> str:
 def run_passes(link: Link, file: OutputFile, start: int, timings: Timings) -> str:
     run = timings.run
 
-    loader = run(complete.load_inputs, link)
+    with link.workers.meanwhile(recycling(link.options.output)):
+        loader = run(complete.load_inputs, link)
     run(complete.compile_bitcode, link, loader)
     run(complete.add_linker_symbols, link, loader)
     run(complete.merge_objc_categories, link, loader)

@@ -191,7 +191,7 @@ class Loader:
             yield self.load_wanted()
         link.order.extend([number])
         if link.relink:
-            link.relink.note_symbols(file.source, number)
+            link.relink.note_symbols(file.source, scanner, number)
 
     def add_own_object(self, name: str, writer: ObjectWriter) -> InputObject:
         file = InputObject(Source(memoryview(writer.to_bytes()), f"<{name}>"))

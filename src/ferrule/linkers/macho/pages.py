@@ -3,61 +3,73 @@
 The signature is those hashes, and the UUID is a hash of them. An image that is not signed uses a faster hash.
 """
 
-from __future__ import annotations
-
-import _thread
 import os
 
+import cython
 import xxhash
+from cython.cimports.libc.stdint import int64_t
 
+from ferrule.core.arena import Arena
+from ferrule.core.buffer import Buffer
+from ferrule.core.columns import Column8
+from ferrule.core.hashing import Hash, Sha256, Xxh3
 from ferrule.core.outputs import OutputFile
+from ferrule.core.span import borrow, part
+from ferrule.core.transfers import RangeWriter
 from ferrule.formats.macho.signature import SIGNED_PAGE_SIZE, page_count
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable
 
 UUID_SIZE = 16
 
 
+@cython.final
+@cython.cclass
 class PageWriter:
     """Threads may write at once. Offsets count from the start of the image, which in a universal file is not 0."""
 
-    def __init__(self, file: OutputFile, start: int, *, signs: bool) -> None:
-        self.file = file
-        self.start = start
-        self.hashes: dict[int, bytes] = {}
-        self.hashing = _thread.allocate_lock()  # two threads that both give up the GIL for each page mostly wait for it
-        self.hash: Callable[[bytes | memoryview], bytes] = xxhash.xxh3_128_digest
-        if signs:
-            from hashlib import sha256
+    file: OutputFile
+    writer: RangeWriter
+    start: int64_t
+    hash: Hash
+    hashes: Buffer
+    is_hashed: Column8
 
-            self.hash = lambda page: sha256(page).digest()
+    def __init__(self, arena: Arena, file: OutputFile, start: int, *, signs: bool) -> None:
+        self.file, self.writer, self.start = file, RangeWriter(file), start
+        self.hash = Sha256() if signs else Xxh3()
+        self.hashes, self.is_hashed = Buffer(arena), Column8(arena)
 
     def grow(self, size: int) -> None:
         self.file.grow(self.start + size)
+        self.is_hashed.resize(page_count(size))
+        self.hashes.resize(self.is_hashed.size * self.hash.size)
 
-    def write(self, offset: int, data: bytes | memoryview) -> None:
-        self.file.write_at(self.start + offset, data)
-        view, hash_page, hashes = memoryview(data), self.hash, self.hashes
-        with self.hashing:
-            for page in range(page_count(offset), (offset + len(view)) // SIGNED_PAGE_SIZE):
-                at = page * SIGNED_PAGE_SIZE - offset
-                hashes[page] = hash_page(view[at : at + SIGNED_PAGE_SIZE])
+    def write(self, offset: int64_t, data: bytes | memoryview) -> None:
+        view = memoryview(data)
+        piece = borrow(view)
+        first: int64_t = page_count(offset)
+        assert self.start + offset + piece.size <= self.file.size, "a write must lie in space that was reserved for it"
+        with cython.nogil:
+            self.writer.write(self.start + offset, piece)
+            for page in range(first, (offset + piece.size) // SIGNED_PAGE_SIZE):
+                contents = part(piece, page * SIGNED_PAGE_SIZE - offset, SIGNED_PAGE_SIZE)
+                self.hash.put(contents, self.hashes, page * self.hash.size)
+                self.is_hashed.set(page, 1)
 
-    def all_hashes(self, size: int) -> bytes:
+    def all_hashes(self, size: int64_t) -> bytes:
         """A page that no one piece covered is read back."""
-        for page in set(range(page_count(size))).difference(self.hashes):
-            offset = page * SIGNED_PAGE_SIZE
-            length = min(SIGNED_PAGE_SIZE, size - offset)
-            self.hashes[page] = self.hash(
-                os.pread(self.file.descriptor, length, self.start + offset).ljust(length, b"\0")
-            )
-        return b"".join(map(self.hashes.__getitem__, range(page_count(size))))
+        count: int64_t = page_count(size)
+        for page in range(count):
+            if not self.is_hashed.get(page):
+                offset = page * SIGNED_PAGE_SIZE
+                length = min(SIGNED_PAGE_SIZE, size - offset)
+                view = memoryview(os.pread(self.file.descriptor, length, self.start + offset).ljust(length, b"\0"))
+                self.hash.put(borrow(view), self.hashes, page * self.hash.size)
+                self.is_hashed.set(page, 1)
+        return bytes(self.hashes.view()[: count * self.hash.size])
 
     def overwrite(self, offset: int, data: bytes) -> None:
         for page in range(offset // SIGNED_PAGE_SIZE, page_count(offset + len(data))):
-            self.hashes.pop(page, None)
+            self.is_hashed.set(page, 0)
         self.write(offset, data)
 
     def uuid(self, size: int, name: bytes) -> bytes:

@@ -16,6 +16,7 @@ from ferrule.linkers.macho.arch.architecture import BRANCH, DIFFERENCE, GOT, POI
 from ferrule.linkers.macho.frames import Frames
 from ferrule.linkers.macho.relocations import Relocations
 from ferrule.linkers.macho.tables import (
+    ATOMS_AHEAD,
     BOUND,
     EXTERNAL,
     FLAT_LOOKUP,
@@ -241,12 +242,14 @@ class ReferenceScanner:
     indirections: Indirections
     cursor: Relocations
     files: Column32
+    live: Column32  # one object's atoms that are live and have relocations
     needs: Column8
     places: Fixups  # by row of `needs`
 
     def __init__(self, indirections: Indirections) -> None:
         self.tables, self.symbols, self.indirections = indirections.tables, indirections.symbols, indirections
         self.cursor, self.files = Relocations(self.tables), Column32(self.tables.arena)
+        self.live = Column32(self.tables.arena)
         self.needs, self.places = Column8(self.tables.arena), Fixups(self.tables.arena)
 
     def prepare(self, files: list[int]) -> None:
@@ -261,11 +264,17 @@ class ReferenceScanner:
     @cython.cfunc
     @cython.nogil
     def scan_file(self, file: int64_t) -> None:
+        self.tables.load_entries(file)
+        self.live.resize(self.tables.files.end_atom.get(file) - self.tables.files.first_atom.get(file))
+        count: int64_t = 0
         for atom in range(self.tables.files.first_atom.get(file), self.tables.files.end_atom.get(file)):
-            if self.tables.atoms.has(atom, LIVE):
-                self.cursor.open(atom)
-                while self.cursor.advance():
-                    self.examine()
+            self.live.set(count, atom)  # without a branch, which could not be predicted
+            count += self.tables.atoms.flags.get(atom) & LIVE & (self.tables.atoms.end_relocation.get(atom) > 0)
+        for position in range(count):
+            self.tables.expect_relocations(self.live.peek(position + ATOMS_AHEAD))
+            self.cursor.open(self.live.get(position))
+            while self.cursor.advance():
+                self.examine()
 
     def commit(self, files: list[int]) -> None:
         with cython.nogil:

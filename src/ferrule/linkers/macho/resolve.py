@@ -8,8 +8,8 @@ comes first. The methods that can cause that stop and return, and are called aga
 import cython
 from cython.cimports.libc.stdint import int64_t
 
-from ferrule.core.columns import Column32
-from ferrule.core.digest import PREFETCH_DISTANCE, DigestTable, digest_of, mix, mix_bytes
+from ferrule.core.columns import append_rows, rows_of
+from ferrule.core.digest import GUESSED_AT_ONCE, PREFETCH_DISTANCE, DigestTable, digest_of, mix, mix_bytes
 from ferrule.core.span import Span, borrow, c_string, starts_with, to_bytes, u8
 from ferrule.formats.macho.constants import (
     EXPORT_SYMBOL_FLAGS_KIND_MASK,
@@ -61,7 +61,6 @@ class Resolver:
     tables: Tables
     symbols: Symbols
     atoms: Atoms
-    by_saved_name: Column32  # in a relink, the symbols that have been met, which spares looking their digests up
     group_table: DigestTable
     groups: list[tuple[bytes, bytes, int, int]]  # segment, name, flags, role
     duplicates: list[tuple[int, int, int, int]]  # the symbol, and the later definition's file, atom and offset
@@ -72,7 +71,6 @@ class Resolver:
 
     def __init__(self, tables: Tables) -> None:
         self.tables, self.symbols, self.atoms = tables, tables.symbols, tables.atoms
-        self.by_saved_name = Column32(tables.arena)
         self.group_table = DigestTable(tables.arena)
         self.group_table.skip_number()
         self.groups = [(b"", b"", 0, ROLE_IGNORED)]
@@ -106,15 +104,15 @@ class Resolver:
         files.source_folder.append(scanner.unit.folder)
         self.copy_sections(scanner, file, first_atom)
         with cython.nogil:
-            self.copy_atoms(scanner.atoms, first_section)
+            self.atoms.add_all_of(scanner.atoms, first_section)
         return file
 
     @cython.cfunc
     def copy_sections(self, scanner: Scanner, file: int64_t, first_atom: int64_t) -> None:
         sections: Sections = self.tables.sections
         first, count = sections.file.size, scanner.reader.section_count
-        for column, own in zip(sections.columns, scanner.sections.columns, strict=True):
-            column.add_rows_of(own, 0, count)
+        for column, own in zip(sections.columns, scanner.sections.columns):  # noqa: B905 (which is slower)
+            append_rows(column, rows_of(own, 0, count))
         for number in range(count):
             section = first + number
             sections.file.set(section, file)
@@ -123,21 +121,6 @@ class Resolver:
             segment, name = scanner.reader.segment_name(number), scanner.reader.section_name(number)
             group = self.find_group(segment, name, sections.flags.get(section), sections.role.get(section))
             sections.group.set(section, group)
-
-    @cython.cfunc
-    @cython.nogil
-    def copy_atoms(self, own: Atoms, first_section: int64_t) -> None:
-        first = self.atoms.section.size
-        self.atoms.resize(first + own.section.size)
-        for number in range(own.section.size):
-            atom = first + number
-            self.atoms.section.set(atom, first_section + own.section.get(number))
-            self.atoms.start.set(atom, own.start.get(number))
-            self.atoms.length.set(atom, own.length.get(number))
-            self.atoms.first_relocation.set(atom, own.first_relocation.get(number))
-            self.atoms.end_relocation.set(atom, own.end_relocation.get(number))
-            self.atoms.flags.set(atom, own.flags.get(number))
-            self.atoms.align.set(atom, own.align.get(number))
 
     def hear_claims(self, scanner: Scanner, file: int64_t, start: int64_t) -> int:
         """Return FINISHED, or where to start again after loading the wanted member."""
@@ -150,10 +133,14 @@ class Resolver:
     def hear_from(self, claims: Claims, strings: Span, file: int64_t, start: int64_t) -> int64_t:
         first_entry, first_atom = self.tables.files.first_entry.get(file), self.tables.files.first_atom.get(file)
         for claim in range(start, claims.index.size):
-            self.symbols.table.expect(claims.digest.get(claims.index.peek(claim + PREFETCH_DISTANCE)))
+            if claim & (GUESSED_AT_ONCE - 1) == 0:
+                self.symbols.expect(claims.mentions, claim, min(claim + GUESSED_AT_ONCE, claims.index.size))
             index, kind, flags = claims.index.get(claim), claims.kind.get(claim), claims.flags.get(claim)
-            name, value, length = claims.name.get(index), claims.value.get(claim), claims.length.get(claim)
-            symbol = self.external_symbol(claims, index) if flags & EXTERNAL else self.symbols.add_local(name)
+            value, length = claims.value.get(claim), claims.length.get(claim)
+            if flags & EXTERNAL:
+                symbol = self.symbols.with_row(claims.mentions.symbol(claim))
+            else:
+                symbol = self.symbols.add_local(claims.mentions.name(claim))
             self.tables.files.entries.set(first_entry + index, symbol)
             if kind == DEFINED:
                 atom = first_atom + claims.atom.get(claim) - 1 if claims.atom.get(claim) else 0
@@ -165,16 +152,6 @@ class Resolver:
             elif self.refer(symbol, flags & REFERENCED, file):
                 return claim + 1
         return FINISHED
-
-    @cython.cfunc
-    @cython.inline
-    @cython.nogil
-    def external_symbol(self, claims: Claims, index: int64_t) -> int64_t:
-        saved = claims.saved_name.peek(index)
-        symbol = self.by_saved_name.peek(saved) or self.symbols.add(claims.name.get(index), claims.digest.get(index))
-        if saved:
-            self.by_saved_name.set(saved, symbol)
-        return symbol
 
     @cython.cfunc
     @cython.inline
@@ -265,7 +242,7 @@ class Resolver:
     @cython.nogil
     def hear_offers(self, offers: Offers, archive: int64_t, start: int64_t) -> int64_t:
         for row in range(start, offers.digests.size):
-            self.symbols.table.expect(offers.digests.get(row + PREFETCH_DISTANCE))
+            self.symbols.names.numbering.expect(offers.digests.get(row + PREFETCH_DISTANCE))
             member = offers.index.member_offsets.get(row)
             symbol = self.symbols.add(offers.index.names.get(row), offers.digests.get(row))
             kind = self.symbols.kind.get(symbol)

@@ -7,9 +7,7 @@ That is absolute and common symbols, then definitions in address order, and then
 import cython
 from cython.cimports.libc.stdint import int64_t
 
-from ferrule.core.arena import Arena
 from ferrule.core.columns import Column8, Column32, Column64, SpanColumn, clear
-from ferrule.core.digest import DigestColumn, digest_of
 from ferrule.core.numbers import MAX_U32, narrow
 from ferrule.core.span import c_string, damaged, load_into_cache, part, starts_with, to_bytes
 from ferrule.formats.dwarf.first_entry import FirstEntry
@@ -63,6 +61,7 @@ from ferrule.linkers.macho.tables import (
     Sections,
     Tables,
 )
+from ferrule.passes.names import Mentions, Names
 
 NO_ATOM = -1
 
@@ -73,23 +72,21 @@ class Claims:
     index: Column32  # in the object's symbol table
     kind: Column8
     flags: Column32
-    name: SpanColumn
-    digest: DigestColumn
-    saved_name: Column32  # its number among a relink's saved names, if the scan was recalled
+    mentions: Mentions
     atom: Column32  # one more than its number in the object
     value: Column64
     length: Column32
 
-    def __init__(self, arena: Arena) -> None:
+    def __init__(self, names: Names) -> None:
+        arena, self.mentions = names.text.arena, Mentions(names)
         self.index, self.kind, self.flags = Column32(arena), Column8(arena), Column32(arena)
-        self.name, self.digest, self.saved_name = SpanColumn(arena), DigestColumn(arena), Column32(arena)
         self.atom, self.value, self.length = Column32(arena), Column64(arena), Column32(arena)
 
     @cython.cfunc
     @cython.nogil
     def start(self) -> None:
         clear(self.index)
-        clear(self.saved_name)
+        self.mentions.forget()
         clear(self.kind)
         clear(self.flags)
         clear(self.atom)
@@ -117,7 +114,8 @@ class Scanner:
     reader: MachObject
     sections: Sections
     atoms: Atoms
-    claims: Claims  # its names and digests are by index
+    claims: Claims
+    names: SpanColumn  # by index
     sorter: KeySorter
     section_keys: Column64  # where each section starts, among the keys that order symbols
     references: Column32
@@ -127,7 +125,8 @@ class Scanner:
     def __init__(self, tables: Tables, initializers_become_offsets: cython.bint, splits_selectors: cython.bint) -> None:
         self.splitter = Splitter(tables, initializers_become_offsets, splits_selectors)
         self.reader, self.sections, self.atoms = self.splitter.reader, self.splitter.sections, self.splitter.atoms
-        self.claims, self.sorter = Claims(tables.arena), KeySorter(tables.arena)
+        self.claims, self.sorter = Claims(tables.symbols.names), KeySorter(tables.arena)
+        self.names = SpanColumn(tables.arena)
         self.section_keys, self.references = Column64(tables.arena), Column32(tables.arena)
         self.unit = FirstEntry()
 
@@ -152,11 +151,14 @@ class Scanner:
                 index = self.references.get(position)
                 flag = WEAK_REFERENCE if self.reader.symbol_description(index) & N_WEAK_REF else STRONG_REFERENCE
                 self.claims.add(index, UNDEFINED, EXTERNAL | flag, NO_ATOM, 0, 0)
+            for claim in range(self.claims.index.size):
+                is_local: cython.bint = not self.claims.flags.get(claim) & EXTERNAL
+                self.claims.mentions.add(self.names.get(self.claims.index.get(claim)), is_local)
             self.read_source_name()
 
     def defined_names(self) -> list[bytes]:
         return [
-            to_bytes(self.claims.name.get(self.claims.index.get(claim)))
+            to_bytes(self.claims.mentions.name(claim))
             for claim in range(self.claims.index.size)
             if self.claims.flags.get(claim) & EXTERNAL and self.claims.kind.get(claim) != UNDEFINED
         ]
@@ -165,7 +167,7 @@ class Scanner:
         """Return the first external name that is defined and starts so, or nothing."""
         start: cython.p_const_char = prefix
         for claim in range(self.claims.index.size):
-            name = self.claims.name.get(self.claims.index.get(claim))
+            name = self.claims.mentions.name(claim)
             if self.claims.flags.get(claim) & EXTERNAL and self.claims.kind.get(claim) != UNDEFINED:
                 if starts_with(name, start):
                     return to_bytes(name)
@@ -194,8 +196,7 @@ class Scanner:
     @cython.nogil
     def read_symbols(self) -> None:
         self.claims.start()
-        self.claims.name.resize(self.reader.symbol_count)
-        self.claims.digest.resize(self.reader.symbol_count)
+        self.names.resize(self.reader.symbol_count)
         self.sorter.start()
         clear(self.references)
         load_into_cache(self.reader.strings)
@@ -203,10 +204,7 @@ class Scanner:
             bits = self.reader.symbol_type(index)
             if bits & N_STAB:
                 continue
-            name = c_string(self.reader.strings, self.reader.symbol_name_offset(index))
-            self.claims.name.set(index, name)
-            if bits & N_EXT or bits & N_TYPE == N_UNDF:
-                self.claims.digest.set(index, digest_of(name))
+            self.names.set(index, c_string(self.reader.strings, self.reader.symbol_name_offset(index)))
             if bits & N_TYPE == N_SECT:
                 self.add_to_section(index, bits)
             else:
@@ -260,7 +258,7 @@ class Scanner:
         flags |= THUMB if description & N_ARM_THUMB_DEF else 0
         flags |= ALT_ENTRY if description & N_ALT_ENTRY else 0
         if not bits & N_EXT:
-            name = self.claims.name.get(index)
+            name = self.names.get(index)
             return flags | UNLISTED if starts_with(name, b"l") or starts_with(name, b"L") else flags
         flags |= EXTERNAL | (WEAK_DEFINITION if description & N_WEAK_DEF else 0)
         if bits & N_PEXT or self.hides:

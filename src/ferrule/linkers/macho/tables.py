@@ -6,15 +6,19 @@ linker makes is atoms too. An atom that another stands in for names that one as 
 Every symbol of every object has a row in `Symbols`, except that all mentions of one external name share theirs.
 """
 
+from __future__ import annotations
+
 import cython
 from cython.cimports.libc.stdint import int64_t
 
 from ferrule.core.arena import Arena
-from ferrule.core.columns import Column, Column8, Column32, Column64, SpanColumn
-from ferrule.core.digest import Digest, DigestTable, digest_of
-from ferrule.core.span import Span, borrow, literal, part, starts_with, to_bytes
+from ferrule.core.columns import Column, Column8, Column32, Column64, SpanColumn, append_rows, expect_row, rows_of
+from ferrule.core.digest import Digest, digest_of
+from ferrule.core.span import Span, load_into_cache, part, preload, starts_with, to_bytes
 from ferrule.formats.macho.constants import CPU_TYPE_ARM, SECTION_TYPE
+from ferrule.formats.macho.object import RELOCATION_SIZE
 from ferrule.linkers.macho.arch.architecture import RELOCATION_TYPES, Architecture
+from ferrule.passes.names import Mentions, Names
 
 # What a section is for. Those up to LAST_COPIED_ROLE go into the image.
 ROLE_PLAIN = 0
@@ -71,6 +75,9 @@ USED = 1 << 14  # live code refers to it; kept only for symbols that have no ato
 FOLDED = 1 << 15
 ONLY_IF_USED = 1 << 16
 WEAK_IN_DYLIB = 1 << 17  # a dylib has a weak definition, which dyld will merge with the image's own
+
+RELOCATIONS_AHEAD = 32
+ATOMS_AHEAD = 8
 
 FLAT_LOOKUP = 0  # the library of an import that any library may define
 
@@ -182,6 +189,20 @@ class Atoms:
         return self.section.size - 1
 
     @cython.cfunc
+    @cython.nogil
+    def add_all_of(self, own: Atoms, first_section: int64_t) -> None:
+        count = own.section.size
+        for atom in range(count):
+            self.section.append(first_section + own.section.get(atom))
+        append_rows(self.start, rows_of(own.start, 0, count))
+        append_rows(self.length, rows_of(own.length, 0, count))
+        append_rows(self.first_relocation, rows_of(own.first_relocation, 0, count))
+        append_rows(self.end_relocation, rows_of(own.end_relocation, 0, count))
+        append_rows(self.flags, rows_of(own.flags, 0, count))
+        append_rows(self.align, rows_of(own.align, 0, count))
+        self.leader.resize(self.section.size)
+
+    @cython.cfunc
     @cython.inline
     @cython.nogil
     def final(self, atom: int64_t) -> int64_t:
@@ -230,7 +251,7 @@ class Atoms:
 @cython.final
 @cython.cclass
 class Symbols:
-    table: DigestTable
+    names: Names
     name: SpanColumn
     kind: Column8
     flags: Column32
@@ -244,12 +265,12 @@ class Symbols:
     stub: Column32  # one more than its place in __stubs
 
     def __init__(self, arena: Arena, expected: int64_t) -> None:
-        self.table = DigestTable(arena, expected)
-        self.name, self.kind, self.flags = SpanColumn(arena), Column8(arena), Column32(arena)
+        self.names = Names(arena, expected)
+        self.name, self.kind, self.flags = self.names.text, Column8(arena), Column32(arena)
         self.file, self.atom, self.length = Column32(arena), Column32(arena), Column32(arena)
         self.value, self.address = Column64(arena), Column64(arena)
         self.slot, self.stub = Column32(arena), Column32(arena)
-        self.add_local(literal(b""))
+        self.add_row()
 
     def __len__(self) -> int:
         return self.kind.size
@@ -257,8 +278,7 @@ class Symbols:
     @cython.cfunc
     @cython.inline
     @cython.nogil
-    def add_row(self, name: Span) -> None:
-        self.name.append(name)
+    def add_row(self) -> None:
         self.kind.append(UNUSED)
         self.flags.append(0)
         self.file.append(0)
@@ -270,17 +290,31 @@ class Symbols:
     @cython.inline
     @cython.nogil
     def add_local(self, name: Span) -> int64_t:
-        self.add_row(name)
-        return self.table.skip_number()
+        return self.with_row(self.names.add_local(name))
 
     @cython.cfunc
     @cython.inline
     @cython.nogil
     def add(self, name: Span, digest: Digest) -> int64_t:
-        symbol = self.table.add(digest)
+        return self.with_row(self.names.add(name, digest))
+
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    def with_row(self, symbol: int64_t) -> int64_t:
         if symbol == self.kind.size:
-            self.add_row(name)
+            self.add_row()
         return symbol
+
+    @cython.cfunc
+    @cython.nogil
+    def expect(self, mentions: Mentions, first: int64_t, end: int64_t) -> None:
+        for row in range(first, end):
+            symbol = mentions.guess(row)
+            expect_row(self.kind, symbol)
+            expect_row(self.flags, symbol)
+            expect_row(self.atom, symbol)
+            expect_row(self.value, symbol)
 
     @cython.cfunc
     @cython.inline
@@ -321,7 +355,7 @@ class Symbols:
 
     def find(self, name: bytes) -> int:
         """Return an external name's symbol, or 0."""
-        return max(self.table.find(digest_of(borrow(memoryview(name)))), 0)
+        return self.names.find(name)
 
     def named(self, name: bytes, *, is_local: bool = False) -> int:
         span = self.kind.arena.hold(memoryview(name))
@@ -412,6 +446,21 @@ class Tables:
     def contents(self, atom: int64_t) -> Span:
         data = self.sections.data.get(self.atoms.section.peek(atom))
         return part(data, self.atoms.start.peek(atom), self.atoms.length.peek(atom))
+
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    def expect_relocations(self, atom: int64_t) -> None:
+        first, end = self.atoms.first_relocation.peek(atom), self.atoms.end_relocation.peek(atom)
+        table = self.sections.relocations.get(self.atoms.section.peek(atom))
+        preload(part(table, first * RELOCATION_SIZE, min(end - first, RELOCATIONS_AHEAD) * RELOCATION_SIZE))
+
+    @cython.cfunc
+    @cython.nogil
+    def load_entries(self, file: int64_t) -> None:
+        """Fetch what turns an object's symbol indices into symbols, since relocations name them in no order."""
+        first = self.files.first_entry.get(file)
+        load_into_cache(rows_of(self.files.entries, first, self.files.end_entry.get(file) - first))
 
     @cython.cfunc
     @cython.inline

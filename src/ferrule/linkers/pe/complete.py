@@ -53,7 +53,10 @@ def load_inputs(link: Link) -> Loader:
         link.use_machine(link.options.machine, "/MACHINE")
     loader = Loader(link)
     named_libraries = list(link.options.default_libraries)
-    loader.add_named_inputs()
+    with link.workers.meanwhile(link.relink.load_tables if link.relink else None):
+        loader.add_named_inputs()
+        named = loader.open_wave()
+    loader.load_wave(named)
     loader.load_queue()
     for name in named_libraries:
         loader.add_default_library(name, "the command line")

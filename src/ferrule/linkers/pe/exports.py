@@ -122,7 +122,7 @@ def too_many(exports: ExportList) -> FerruleError:
 def build_export_table(link: Link, exports: ExportList) -> None:
     if not exports:
         return
-    if any(group.name.startswith(b".edata") for group in link.groups.all):
+    if any(name.startswith(b".edata") for name in link.groups.names):
         link.warn("an input has an export table of its own, in .edata, which is used instead of the exports asked for")
         return
     table = ExportTable(os.fsencode(os.path.basename(link.output_path)), exports)

@@ -99,10 +99,20 @@ class Groups:
         self.keep_dwarf = keep_dwarf
         self.all: list[Group] = []
         self.by_key: dict[tuple[bytes, int, int], Group] = {}
+        self.names: set[bytes] = set()  # of the groups that have been asked for
         self.roles: set[int] = set()
         self.lock = _thread.allocate_lock()
 
     def get(self, name: bytes, characteristics: int, placement: int = BY_NAME) -> Group:
+        return self.use(self.expect(name, characteristics, placement))
+
+    def use(self, group: Group) -> Group:
+        self.names.add(group.name)
+        self.roles.add(group.role)
+        return group
+
+    def expect(self, name: bytes, characteristics: int, placement: int) -> Group:
+        """Give a group its number, without saying that the link has it."""
         output = output_name(name)
         if output in TABLES and not characteristics & NOT_FOR_THE_IMAGE:
             characteristics = READ_ONLY_DATA
@@ -112,7 +122,6 @@ class Groups:
                 role = self.role_of(name, output, characteristics) if placement == BY_NAME else CONTENT
                 group = self.by_key[key] = Group(len(self.all), name, output, characteristics, placement, role)
                 self.all.append(group)
-                self.roles.add(role)
             return group
 
     def has_role(self, role: int) -> bool:

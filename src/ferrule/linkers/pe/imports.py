@@ -85,7 +85,7 @@ def build_import_tables(link: Link) -> None:
         (delayed if items[0].entry.dll.lower() in link.options.delay_loaded else dlls).append(items)
     for items in dlls:
         add_dll(link, sorted(items, key=lambda item: item.entry.symbol))
-    if dlls or any(group.name == tables.DIRECTORY_SECTION for group in link.groups.all):
+    if dlls or tables.DIRECTORY_SECTION in link.groups.names:
         link.add_section(tables.DIRECTORY_SECTION, bytes(tables.DESCRIPTOR_SIZE), alignment=4)
     for name in sorted(set(link.options.delay_loaded) - {items[0].entry.dll.lower() for items in delayed}):
         link.warn(

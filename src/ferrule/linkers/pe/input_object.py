@@ -49,7 +49,8 @@ class InputObject:
         self.number = sections.file_data.size
         self.first_section = first_section
         self.end_section = first_section + coff.section_count
-        self.symbol_ids = Column32(symbols.kind.arena, coff.symbol_count)
+        self.symbol_ids = Column32(symbols.kind.arena)
+        self.symbol_ids.reserve(coff.symbol_count)  # the thread that scans the object adds the rows
         self.comdats = Column32(symbols.kind.arena)
         sections.file_data.append(coff.data)
 

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from ferrule.core.errors import Diagnostics
-from ferrule.core.outputs import Outputs
+from ferrule.core.inputs import releasing
+from ferrule.core.outputs import Outputs, recycling
 from ferrule.core.timing import Timings
 from ferrule.formats.pdb.page_sizes import PAGE_SIZES, PagesTooSmallError
 from ferrule.linkers.pe import complete, exports, imports, mingw, optional
@@ -56,7 +57,8 @@ def link_with_page_size(options: Options, page_size: int, diagnostics: Diagnosti
                 optional.write_reproduction(state)
                 state.files.check_unchanged()
             diagnostics.checkpoint()
-            timings.run(outputs.commit)
+            with state.workers.sharing(releasing(optional.mapped_sources(state))):
+                timings.run(outputs.commit)
         return LinkResult(state, timings)
 
     if not options.relinks:
@@ -69,7 +71,8 @@ def link_with_page_size(options: Options, page_size: int, diagnostics: Diagnosti
 def run_passes(link: Link, timings: Timings) -> None:
     run = timings.run
 
-    loader = run(complete.load_inputs, link)
+    with link.workers.meanwhile(recycling(link.output_path, link.options.pdb_path)):
+        loader = run(complete.load_inputs, link)
     run(complete.load_required_symbols, link, loader)
     # The set of input files is final.
     run(complete.allocate_commons, link)
@@ -81,6 +84,7 @@ def run_passes(link: Link, timings: Timings) -> None:
     file = link.outputs.create(link.output_path, executable=True)
     pdb = optional.start_pdb(link)
     with link.workers.meanwhile(timings.deferred(pdb.merge_types) if pdb else None):
+        run(optional.save_sections, link)
         leaders = run(optional.strip_and_fold, link)
         run(imports.build_import_tables, link)
         debug_directory = run(add_debug_directory, link)

@@ -53,8 +53,6 @@ class Loader:
         options = link.options
         self.search = link.search = search_for(link)
         self.resolver = Resolver(link.sections, link.symbols, options.mingw, bool(options.allow_duplicate_weak))
-        if link.relink:
-            self.resolver.by_saved_name.add_zeros(len(link.relink.names))
         self.directives = Directives(link)
         self.queue: list[Request] = []
         self.bitcode: dict[Source, BitcodeFile] = {}  # still to be compiled, by its stand-in
@@ -102,8 +100,7 @@ class Loader:
         self.enqueue_wanted_members()
         had_work = bool(self.queue)
         while self.queue:
-            wave, self.queue = self.queue, []
-            self.load_wave(wave)
+            self.load_wave(self.open_wave())
         self.link.diagnostics.checkpoint()
         return had_work
 
@@ -122,13 +119,18 @@ class Loader:
                 library.loaded.add(member)
                 self.queue.append((library, member))
 
-    def load_wave(self, wave: list[Request]) -> None:
+    def open_wave(self) -> list[Opened]:
+        """This touches neither the symbols nor the sections."""
+        wave, self.queue = self.queue, []
         inputs: list[Opened] = []
         for request in wave:
             if isinstance(request, Input):
                 inputs += self.open(request)
             else:
                 inputs += self.read_header(request if isinstance(request, Source) else request[0].member(request[1]))
+        return inputs
+
+    def load_wave(self, inputs: list[Opened]) -> None:
         size = sum(len(item[0].data) for item in inputs if isinstance(item, tuple))
         batches = in_batches(self.register(inputs))
         unused = list(self.stages)  # members can ask for one another in thousands of waves
@@ -144,9 +146,9 @@ class Loader:
 
     def open(self, file: Input) -> list[Opened]:
         source = self.link.files.open(file.path)
-        kind = identify.identify(source.data)
+        kind = identify.OBJECT if self.outline_of(source) else identify.identify(source.data)
         if kind not in LIBRARY_KINDS and not (file.lazy and kind in (identify.OBJECT, identify.BITCODE)):
-            return self.read_header(source)
+            return self.read_header(source, kind)
         with source:
             library = LIBRARY_KINDS.get(kind, Library)(self.link, source, len(self.libraries))
             self.libraries.append(library)
@@ -155,12 +157,16 @@ class Loader:
             members = library.members().values()
         return [item for member in members if is_linkable(member) for item in self.read_header(member)]
 
-    def read_header(self, source: Source) -> list[Opened]:
+    def outline_of(self, source: Source) -> tuple[int, ...] | None:
+        """A relink need not touch an object that it knows."""
+        return self.link.relink.outline_of(source) if self.link.relink else None
+
+    def read_header(self, source: Source, kind: str | None = None) -> list[Opened]:
         if self.link.options.use_embedded_bitcode:
             from ferrule.linkers.pe.members import as_bitcode
 
-            source = as_bitcode(self.link.arena, source)
-        kind = identify.identify(source.data)
+            source, kind = as_bitcode(self.link.arena, source), None
+        kind = kind or identify.identify(source.data)
         if kind in REFUSALS:
             raise FerruleError(f"{source}: {REFUSALS[kind]}")
         if kind == identify.RESOURCES:
@@ -173,7 +179,7 @@ class Loader:
                 entry = ShortImport(source.data)
                 self.link.use_machine(entry.machine, source)
                 return [Import(source, entry)]
-            coff = CoffObject(self.link.arena, source.data)
+            coff = CoffObject(self.link.arena, source.data, self.outline_of(source))
         self.link.use_machine(coff.machine, source)
         return [(source, coff)]
 
@@ -189,15 +195,18 @@ class Loader:
     def register(self, inputs: list[Opened]) -> list[Registered]:
         """Give the objects and imports their sections, because that table cannot grow while threads fill it."""
         link = self.link
-        section, count = len(link.sections), sum(item[1].section_count for item in inputs if isinstance(item, tuple))
-        columns = link.sections.columns()
-        link.workers.for_each(columns, lambda column: column.add_zeros(count), worthwhile=count > MANY_SECTIONS)
+        first = section = len(link.sections)
         registered: list[Registered] = []
         for item in inputs:
             if isinstance(item, tuple):
+                section = link.relink.first_section_of(item[0], section) if link.relink else section
                 link.objects.append(InputObject(*item, section, link.sections, link.symbols))
                 section = link.objects[-1].end_section
             registered.append(link.objects[-1] if isinstance(item, tuple) else item)
+        count, columns = section - first, link.sections.columns()
+        link.workers.for_each(columns, lambda column: column.add_zeros(count), worthwhile=count > MANY_SECTIONS)
+        if link.relink:
+            link.relink.blank_unclaimed(first, [item for item in registered if isinstance(item, InputObject)])
         add_import_sections(link, [item for item in inputs if isinstance(item, Import)])
         return registered
 
@@ -218,7 +227,7 @@ class LoadStages:
     def __init__(self, loader: Loader) -> None:
         link = loader.link
         self.loader = loader
-        self.scanner = Scanner(link.arena, link.sections, link.groups, link.options.mingw)
+        self.scanner = Scanner(link.symbols.names, link.sections, link.groups, link.options.mingw)
         self.scans = link.relink.scans(self.scanner) if link.relink else None
 
     def prepare(self, batch: list[Registered]) -> None:

@@ -17,6 +17,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
 
+    from ferrule.core.inputs import Source
     from ferrule.linkers.pe.debuginfo.pdb import Pdb
     from ferrule.passes.relink.state import State
 
@@ -26,6 +27,15 @@ def start_relinking(link: Link, state: State | None) -> None:
         from ferrule.linkers.pe.relink.steps import Relink
 
         link.relink = Relink(link, state)
+
+
+def save_sections(link: Link) -> None:
+    if link.relink:
+        link.relink.save_sections()
+
+
+def mapped_sources(link: Link) -> list[Source]:
+    return link.relink.touched_sources() if link.relink else [file.source for file in link.objects]
 
 
 def finish_relinking(link: Link) -> None:

@@ -15,7 +15,7 @@ import cython
 from cython.cimports.libc.stdint import int64_t
 
 from ferrule.core.columns import Column32, clear
-from ferrule.core.digest import PREFETCH_DISTANCE, DigestColumn, digest_of
+from ferrule.core.digest import GUESSED_AT_ONCE, PREFETCH_DISTANCE, DigestColumn, digest_of
 from ferrule.core.span import damaged, equal, starts_with
 from ferrule.formats.archive.index import SymbolIndex
 from ferrule.formats.coff.constants import (
@@ -59,7 +59,6 @@ class Resolver:
     mingw: cython.bint
     allow_duplicate_weak: cython.bint
     postponed: Column32
-    by_saved_name: Column32  # in a relink, the symbols that have been met, which spares looking their digests up
 
     def __init__(self, sections: Sections, symbols: Symbols, mingw: bool, allow_duplicate_weak: bool) -> None:
         self.duplicates = []
@@ -67,13 +66,14 @@ class Resolver:
         self.symbols = symbols
         self.mingw = mingw
         self.allow_duplicate_weak = allow_duplicate_weak
-        self.postponed, self.by_saved_name = Column32(symbols.kind.arena), Column32(symbols.kind.arena)
+        self.postponed = Column32(symbols.kind.arena)
 
     def add_object(self, file: InputObject, claims: Claims) -> None:
         with cython.nogil:
             clear(self.postponed)
             for claim in range(claims.kind.size):
-                self.symbols.table.expect(claims.digest.get(claim + PREFETCH_DISTANCE))
+                if claim & (GUESSED_AT_ONCE - 1) == 0:
+                    self.symbols.expect(claims.mentions, claim, min(claim + GUESSED_AT_ONCE, claims.kind.size))
                 self.weigh(file, claims, claim)
             for position in range(self.postponed.size):
                 if claims.kind.get(self.postponed.get(position)) == DEFINITION:
@@ -86,10 +86,7 @@ class Resolver:
     @cython.inline
     @cython.nogil
     def intern(self, file: InputObject, claims: Claims, claim: int64_t) -> int64_t:
-        saved = claims.saved_name.peek(claim)
-        symbol = self.by_saved_name.peek(saved) or self.symbols.intern(claims.name.get(claim), claims.digest.get(claim))
-        if saved:
-            self.by_saved_name.set(saved, symbol)
+        symbol = self.symbols.with_row(claims.mentions.symbol(claim))
         file.symbol_ids.set(claims.index.get(claim), symbol)
         return symbol
 
@@ -135,7 +132,7 @@ class Resolver:
         section, value = claims.section.get(claim), claims.value.get(claim)
         if self.fate(section) != LIVE:
             # The winning COMDAT should define it too, unless it is the private name of a weak symbol's default.
-            if not (self.mingw and starts_with(claims.name.get(claim), b".weak.")):
+            if not (self.mingw and starts_with(claims.mentions.name(claim), b".weak.")):
                 self.symbols.refer_to(self.intern(file, claims, claim))
             return
         symbol = self.intern(file, claims, claim)
@@ -258,7 +255,7 @@ class Resolver:
         symbols = self.symbols
         with cython.nogil:
             for entry in range(index.names.size):
-                symbols.table.expect(digests.get(entry + PREFETCH_DISTANCE))
+                symbols.names.numbering.expect(digests.get(entry + PREFETCH_DISTANCE))
                 known_before = symbols.kind.size
                 symbol = symbols.intern(index.names.get(entry), digests.get(entry))
                 if symbol < known_before and not self.is_wanted(symbol):

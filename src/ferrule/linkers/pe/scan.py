@@ -6,10 +6,9 @@ It fills the object's rows of the section table, and lists the object's claims: 
 import cython
 from cython.cimports.libc.stdint import int64_t
 
-from ferrule.core.arena import Arena
 from ferrule.core.buffer import Buffer
-from ferrule.core.columns import Column8, Column32, SpanColumn, clear
-from ferrule.core.digest import Digest, DigestColumn, DigestTable, digest_of, mix_bytes
+from ferrule.core.columns import Column8, Column32, clear
+from ferrule.core.digest import Digest, DigestTable, mix_bytes
 from ferrule.core.span import (
     Span,
     damaged,
@@ -65,6 +64,7 @@ from ferrule.linkers.pe.groups import (
 from ferrule.linkers.pe.input_object import InputObject, own_section
 from ferrule.linkers.pe.sections import DISCARDED, FIRST_SECTION, LIVE, UNDECIDED, Sections
 from ferrule.linkers.pe.unwind_names import FunctionFinder
+from ferrule.passes.names import Mentions, Names
 
 # What an object can say about a name.
 REFERENCE = 0
@@ -85,20 +85,17 @@ HAS_LEADER = 0xFFFF_FFFF
 class Claims:
     kind: Column8
     index: Column32
-    name: SpanColumn
-    digest: DigestColumn
-    saved_name: Column32  # its number among a relink's saved names, if the scan was recalled
+    mentions: Mentions
     section: Column32
     value: Column32
     is_function: Column8
     comdat_size: Column32
 
-    def __init__(self, arena: Arena) -> None:
+    def __init__(self, names: Names) -> None:
+        arena = names.text.arena
         self.kind = Column8(arena)
         self.index = Column32(arena)
-        self.name = SpanColumn(arena)
-        self.digest = DigestColumn(arena)
-        self.saved_name = Column32(arena)
+        self.mentions = Mentions(names)
         self.section = Column32(arena)
         self.value = Column32(arena)
         self.is_function = Column8(arena)
@@ -109,9 +106,7 @@ class Claims:
     def forget(self) -> None:
         clear(self.kind)
         clear(self.index)
-        clear(self.name)
-        clear(self.digest)
-        clear(self.saved_name)
+        self.mentions.forget()
         clear(self.section)
         clear(self.value)
         clear(self.is_function)
@@ -138,8 +133,9 @@ class Scanner:
     described: Column32  # the COMDAT sections, in the order of their own symbols
     functions: FunctionFinder
 
-    def __init__(self, arena: Arena, sections: Sections, groups: Groups, mingw: bool) -> None:
-        self.claims = Claims(arena)
+    def __init__(self, names: Names, sections: Sections, groups: Groups, mingw: bool) -> None:
+        arena = names.text.arena
+        self.claims = Claims(names)
         self.directives = Buffer(arena)
         self.sections = sections
         self.groups = groups
@@ -156,6 +152,7 @@ class Scanner:
     def scan(self, file: InputObject) -> None:
         with cython.nogil:
             self.forget(file.coff.section_count)
+            file.symbol_ids.resize(file.coff.symbol_count)
             load_into_cache(file.coff.strings)  # names are in no order
             for number in range(1, file.coff.section_count + 1):
                 self.read_section(file, number)
@@ -340,8 +337,7 @@ class Scanner:
         name = file.coff.name(symbol, file.coff.symbol_name_offset(symbol))
         self.claims.kind.append(kind)
         self.claims.index.append(index)
-        self.claims.name.append(name)
-        self.claims.digest.append(digest_of(name))
+        self.claims.mentions.add(name, False)
         self.claims.section.append(own_section(file, symbol))
         self.claims.value.append(symbol_value(symbol))
         self.claims.is_function.append(is_function(symbol))

@@ -1,15 +1,17 @@
 """The table of all input sections.
 
-A section's id is its row. Each object owns a run of ids, in the order of its section table. Three ids stand for
-places that are not sections, so that every symbol can be described as a section and an offset.
+A section's id is its row. Each object owns a run of ids, in the order of its section table. The runs ascend, and any
+rows between them are zero. Three ids stand for places that are not sections, so that every symbol can be described as a
+section and an offset.
 """
 
 import cython
 from cython.cimports.libc.stdint import int64_t
+from cython.cimports.libc.string import memset
 
 from ferrule.core.arena import Arena
-from ferrule.core.columns import Column, Column8, Column32, SpanColumn
-from ferrule.core.span import Span, part, to_bytes
+from ferrule.core.columns import Column, Column8, Column32, SpanColumn, rows_of
+from ferrule.core.span import Span, equal, part, rest, to_bytes, u8
 from ferrule.formats.coff.constants import IMAGE_SCN_ALIGN_MASK, IMAGE_SCN_TYPE_NO_PAD, alignment_flag
 from ferrule.formats.coff.object import RELOCATION_SIZE, alignment_of
 from ferrule.linkers.pe.groups import LAST_IMAGE_ROLE
@@ -46,6 +48,7 @@ class Sections:
     parent: Column32  # the section whose fate this one shares, or NO_SECTION
     rva: Column32
     output: Column32  # the number of its section in the image, or 0
+    inherited_end: int64_t  # in a relink, new rows below this start with the `fixed_columns` of the last full link
 
     def __init__(self, arena: Arena) -> None:
         self.file_data = SpanColumn(arena)
@@ -67,32 +70,32 @@ class Sections:
     def __len__(self) -> int:
         return self.state.size
 
+    def fixed_columns(self) -> list[Column]:
+        """Return those that depend on nothing but the section's own object, until the inputs are all loaded."""
+        places = [self.file, self.size, self.data_offset, self.relocation_offset, self.relocation_count]
+        return [*places, self.characteristics, self.group, self.parent, self.role, self.selection]
+
     def columns(self) -> list[Column]:
-        from_headers = [
-            self.size,
-            self.data_offset,
-            self.relocation_offset,
-            self.relocation_count,
-            self.characteristics,
-        ]
-        return [
-            self.file,
-            *from_headers,
-            self.group,
-            self.parent,
-            self.role,
-            self.selection,
-            self.rva,
-            self.output,
-            self.state,
-        ]
+        return [*self.fixed_columns(), self.rva, self.output, self.state]
 
     def add(self, count: int64_t) -> int:
         """Add rows, and return the id of the first."""
         column: Column
+        first = self.state.size
         for column in self.columns():
-            column.resize(column.size + count)
-        return self.state.size - count
+            column.resize(first + count)
+        self.blank(first, first + count)
+        return first
+
+    @cython.ccall
+    def blank(self, first: int64_t, end: int64_t) -> None:
+        """Make sure that some new rows are zero. Memory that is already is not written to, and so is not copied."""
+        column: Column
+        if first < min(end, self.inherited_end):
+            for column in self.fixed_columns():
+                rows = rows_of(column, first, min(end, self.inherited_end) - first)
+                if not is_zero(rows):
+                    memset(cython.cast(cython.p_uchar, rows.data), 0, rows.size)
 
     @cython.ccall
     def raise_alignment(self, section: int64_t, alignment: int64_t) -> None:
@@ -144,3 +147,8 @@ class Sections:
     @cython.nogil
     def has_address(self, section: int64_t) -> cython.bint:
         return self.rva.get(section) != 0 or section in (ABSOLUTE_SECTION, HEADERS_SECTION)
+
+
+@cython.cfunc
+def is_zero(rows: Span) -> cython.bint:
+    return rows.size == 0 or (u8(rows, 0) == 0 and equal(rest(rows, 1), part(rows, 0, rows.size - 1)))

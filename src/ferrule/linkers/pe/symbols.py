@@ -8,10 +8,11 @@ import cython
 from cython.cimports.libc.stdint import int64_t
 
 from ferrule.core.arena import Arena
-from ferrule.core.columns import Column, Column8, Column32, Column64, SpanColumn, clear
-from ferrule.core.digest import Digest, DigestTable, digest_of
-from ferrule.core.span import Span, borrow, literal
+from ferrule.core.columns import Column, Column8, Column32, Column64, SpanColumn, clear, expect_row
+from ferrule.core.digest import Digest, digest_of
+from ferrule.core.span import Span, literal
 from ferrule.linkers.pe.sections import NO_SECTION
+from ferrule.passes.names import Mentions, Names
 
 NO_SYMBOL = 0
 EXPECTED_NAMES = 16384  # the system libraries alone offer about this many
@@ -34,7 +35,7 @@ IS_FROM_LINKER = 0x20
 @cython.final
 @cython.cclass
 class Symbols:
-    table: DigestTable
+    names: Names
     name: SpanColumn
     kind: Column8
     flags: Column8
@@ -47,8 +48,8 @@ class Symbols:
     wanted_members: Column64
 
     def __init__(self, arena: Arena) -> None:
-        self.table = DigestTable(arena, EXPECTED_NAMES)
-        self.name = SpanColumn(arena)
+        self.names = Names(arena, EXPECTED_NAMES)
+        self.name = self.names.text
         self.kind = Column8(arena)
         self.flags = Column8(arena)
         self.file = Column32(arena)
@@ -70,13 +71,8 @@ class Symbols:
             self.alias,
         ):
             column.reserve(ROWS_RESERVED)
-        self.define(self.add_unnamed(), 0, NO_SECTION, 0, IS_FROM_LINKER)
-
-    def make_room(self, count: int64_t) -> None:
-        """Say how many names to expect. Call this before the first is added."""
-        assert self.kind.size == 1
-        self.table.reset(count + count // 16)
-        self.table.skip_number()
+        self.add_row()
+        self.define(NO_SYMBOL, 0, NO_SECTION, 0, IS_FROM_LINKER)
 
     def __len__(self) -> int:
         return self.kind.size
@@ -86,21 +82,33 @@ class Symbols:
     @cython.nogil
     def intern(self, name: Span, digest: Digest) -> int64_t:
         """Return a name's symbol. A new one is undefined."""
-        symbol = self.table.add(digest)
+        return self.with_row(self.names.add(name, digest))
+
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    def with_row(self, symbol: int64_t) -> int64_t:
         if symbol == self.kind.size:
-            self.add_row(name)
+            self.add_row()
         return symbol
+
+    @cython.cfunc
+    @cython.nogil
+    def expect(self, mentions: Mentions, first: int64_t, end: int64_t) -> None:
+        for row in range(first, end):
+            symbol = mentions.guess(row)
+            expect_row(self.kind, symbol)
+            expect_row(self.flags, symbol)
+            expect_row(self.section, symbol)
 
     @cython.ccall
     @cython.nogil
     def add_unnamed(self) -> int64_t:
-        self.add_row(literal(b""))
-        return self.table.skip_number()
+        return self.with_row(self.names.add_local(literal(b"")))
 
     @cython.cfunc
     @cython.nogil
-    def add_row(self, name: Span) -> None:
-        self.name.append(name)
+    def add_row(self) -> None:
         self.kind.append(UNDEFINED)
         self.flags.append(0)
         self.file.append(0)
@@ -143,8 +151,7 @@ class Symbols:
         return self.intern(span, digest_of(span))
 
     def find(self, name: bytes) -> int:
-        view = memoryview(name)
-        return max(self.table.find(digest_of(borrow(view))), NO_SYMBOL)
+        return self.names.find(name)
 
     def find_defined(self, name: bytes) -> int:
         symbol = self.find(name)

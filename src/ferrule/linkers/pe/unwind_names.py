@@ -10,7 +10,7 @@ from cython.cimports.libc.stdint import int64_t
 from ferrule.core.arena import Arena
 from ferrule.core.columns import Column32, SpanColumn, clear
 from ferrule.core.digest import DigestTable, digest_of
-from ferrule.core.span import NOT_FOUND, Span, equal, literal, rest
+from ferrule.core.span import NOT_FOUND, Span, equal, literal, part, rest, u8
 from ferrule.formats.coff.constants import IMAGE_SCN_MEM_EXECUTE
 from ferrule.linkers.pe.groups import EH_FRAME, LAST_IMAGE_ROLE
 from ferrule.linkers.pe.input_object import InputObject
@@ -56,13 +56,23 @@ class FunctionFinder:
     def find(self, file: InputObject, section: int64_t, role: int64_t) -> int64_t:
         """Return the section of the function that some unwind data belongs to, or NO_SECTION."""
         header = file.coff.section_header(section - file.first_section + 1)
-        name = file.coff.name(header, file.coff.section_name_offset(header))
-        suffix = rest(name, literal(b".eh_frame").size if role == EH_FRAME else literal(b".pdata").size)
-        position = self.position_of(suffix, self.next_guess.get(role))
+        offset = file.coff.section_name_offset(header)
+        prefix = literal(b".eh_frame").size if role == EH_FRAME else literal(b".pdata").size
+        position = self.next_guess.get(role)
+        if not (offset and self.is_suffix_of(position, rest(file.coff.strings, offset + prefix))):
+            position = self.position_of(rest(file.coff.name(header, offset), prefix), position)
         if position == NOT_FOUND:
             return NO_SECTION
         self.next_guess.set(role, position + 1)
         return self.sections.get(position)
+
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    def is_suffix_of(self, position: int64_t, text: Span) -> cython.bint:
+        """Tell whether a text starts with a function's suffix and a null. That spares looking for the null."""
+        suffix = self.suffixes.get(position)
+        return 0 < suffix.size < text.size and u8(text, suffix.size) == 0 and equal(suffix, part(text, 0, suffix.size))
 
     @cython.cfunc
     @cython.inline

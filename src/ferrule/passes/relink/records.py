@@ -1,6 +1,7 @@
 """The form in which a step saves its result: numbers, bytes and columns, in an order of the step's own.
 
 A record holds no pointers. It is read only by the build of ferrule that wrote it, and only once its checksum matches.
+Bytes that went into the kept output are not saved again: the record has their places there, and their checksum.
 """
 
 import cython
@@ -9,10 +10,11 @@ from cython.cimports.libc.string import memcpy
 
 from ferrule.core.arena import Arena
 from ferrule.core.buffer import Buffer
-from ferrule.core.columns import Column, add_rows, clear
+from ferrule.core.columns import Column, add_rows, append_rows, clear, rows_of
+from ferrule.core.hashing import Xxh3
 from ferrule.core.span import Span, borrow, part, require, u64
-
-NUMBER_SIZE = 8  # every part starts at a multiple of this, so that a column can be read in place
+from ferrule.core.transfers import RangeWriter, append_range
+from ferrule.passes.relink.state import DAMAGED, NUMBER_SIZE, Memo, State, UnusableStateError
 
 
 @cython.final
@@ -20,25 +22,39 @@ NUMBER_SIZE = 8  # every part starts at a multiple of this, so that a column can
 class Exchange:
     """Moves a step's result into a record, or back out of one. So one list of calls describes both directions."""
 
+    state: State
+    hash: Xxh3
     is_saving: cython.bint
     written: Buffer
+    saved: Span  # the whole state
+    kept_output: cython.int
     record: Span
+    checksum: int64_t
     at: int64_t
     latest: Span
 
-    def __init__(self, arena: Arena) -> None:
-        self.written = Buffer(arena)
+    def __init__(self, arena: Arena, state: State) -> None:
+        self.state, self.hash, self.is_saving, self.written = state, state.hash, state.is_saving, Buffer(arena)
+        self.saved, self.kept_output = borrow(state.data), state.kept_descriptor
 
     def start_saving(self) -> None:
-        self.is_saving = True
         clear(self.written)
 
-    def take(self) -> memoryview:
-        """Return the record, which lasts until the next is begun."""
-        return self.written.view()
+    def save(self, memo: Memo, name: str) -> None:
+        offset: int64_t = self.state.reserve(self.written.size)
+        writer: RangeWriter = RangeWriter(self.state.file)
+        with cython.nogil:
+            checksum = self.hash.checksum(self.written.span())
+            writer.write(offset, self.written.span())
+        memo.places[name] = offset, self.written.size, checksum
 
-    def start_recalling(self, record: memoryview) -> None:
-        self.is_saving, self.record, self.at = False, borrow(record), 0
+    def start_recalling(self, memo: Memo, name: str) -> bool:
+        """Tell whether there is such a record. It is checked when it is first read, which can be without the GIL."""
+        if self.is_saving or name not in memo.places:
+            return False
+        offset, size, self.checksum = memo.places[name]
+        self.record, self.at = part(self.saved, offset, size), 0
+        return True
 
     @cython.cfunc
     @cython.nogil
@@ -47,8 +63,17 @@ class Exchange:
         if self.is_saving:
             self.written.put64(add_rows(self.written, NUMBER_SIZE), value)
             return value
+        if self.at == 0:
+            self.insist(self.hash.checksum(self.record) == self.checksum)
         self.at += NUMBER_SIZE
         return cython.cast(int64_t, u64(self.record, self.at - NUMBER_SIZE))
+
+    @cython.cfunc
+    @cython.nogil
+    def insist(self, is_sound: cython.bint) -> None:
+        if not is_sound:
+            with cython.gil:
+                raise UnusableStateError(DAMAGED)
 
     @cython.cfunc
     @cython.nogil
@@ -70,7 +95,7 @@ class Exchange:
         self.text(rows_of(column, 0, column.size))
         if not self.is_saving:
             clear(column)
-            put_rows(column, add_rows(column, self.latest.size >> row_shift(column)), self.latest)
+            append_rows(column, self.latest)
 
     @cython.cfunc
     @cython.nogil
@@ -87,12 +112,23 @@ class Exchange:
         if not self.is_saving:
             lend(self.latest, column)
 
+    def note_output(self, data: Buffer, ranges: list[tuple[int, int]]) -> None:
+        """Save where in the kept output some bytes went."""
+        self.number(len(ranges))
+        for offset, size in ranges:
+            self.number(offset)
+            self.number(size)
+        with cython.nogil:
+            self.number(self.hash.checksum(data.span()))
 
-@cython.cfunc
-@cython.inline
-@cython.nogil
-def rows_of(column: Column, first: int64_t, count: int64_t) -> Span:
-    return part(Span(column.data, column.size * column.row_size), first * column.row_size, count * column.row_size)
+    @cython.cfunc
+    @cython.nogil
+    def recall_output(self, data: Buffer) -> None:
+        clear(data)
+        for _ in range(self.number(0)):
+            offset = self.number(0)
+            self.insist(append_range(data, self.kept_output, offset, self.number(0)))
+        self.insist(self.hash.checksum(data.span()) == self.number(0))
 
 
 @cython.cfunc
@@ -104,31 +140,19 @@ def put_rows(column: Column, first: int64_t, rows: Span) -> None:
 
 @cython.cfunc
 @cython.nogil
-@cython.exceptval(check=False)
 def lend(rows: Span, column: Column) -> None:
     column.data = cython.cast(cython.p_uchar, rows.data)
-    column.size = column.capacity = column.ready = rows.size >> row_shift(column)
-
-
-@cython.cfunc
-@cython.nogil
-@cython.exceptval(check=False)
-def row_shift(column: Column) -> int64_t:
-    """Every kind of row is a power of two in size."""
-    shift: int64_t = 0
-    while column.row_size >> shift > 1:
-        shift += 1
-    return shift
-
-
-@cython.cfunc
-@cython.inline
-@cython.nogil
-@cython.exceptval(check=False)
-def offset_in(whole: Span, piece: Span) -> int64_t:
-    return cython.cast(int64_t, piece.data) - cython.cast(int64_t, whole.data)
+    column.size = column.capacity = column.ready = rows.size // column.row_size
 
 
 def lend_record(record: memoryview, column: Column) -> None:
     """`in_place`, for a record that is one column's bytes and no more."""
     lend(borrow(record), column)
+
+
+def inherit(memory: memoryview, column: Column) -> None:
+    """Move a column into the memory from `Memo.require_writable`. The rows that it gains are then not zero."""
+    own = rows_of(column, 0, column.size)
+    lend(column.arena.hold(memory), column)
+    column.size = column.dirty = 0
+    append_rows(column, own)

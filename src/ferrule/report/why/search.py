@@ -58,7 +58,9 @@ def coff_first_need(file: InputObject, offered: Column32) -> int:
     while index < file.coff.symbol_count:
         record = file.coff.symbol(index)
         if file.coff.section_number(record) == IMAGE_SYM_UNDEFINED:
-            symbol = file.symbols.table.find(digest_of(file.coff.name(record, file.coff.symbol_name_offset(record))))
+            symbol = file.symbols.names.numbering.find(
+                digest_of(file.coff.name(record, file.coff.symbol_name_offset(record)))
+            )
             if symbol != NOT_FOUND and offered.get(symbol):
                 return symbol
         index += 1 + aux_count(record)

@@ -1,13 +1,14 @@
 """Saving and recalling the scan of an object: its atoms and its claims."""
 
 import cython
+from cython.cimports.libc.stdint import int64_t
 
-from ferrule.core.columns import Column32
+from ferrule.core.columns import Column32, clear
+from ferrule.core.span import offset_in
 from ferrule.linkers.macho.scan import Claims, Scanner
-from ferrule.linkers.macho.tables import Atoms
-from ferrule.passes.relink.names import SavedNames
-from ferrule.passes.relink.records import Exchange, lend_record, offset_in
-from ferrule.passes.relink.state import Memo
+from ferrule.linkers.macho.tables import Atoms, Files
+from ferrule.passes.relink.records import Exchange
+from ferrule.passes.relink.state import Memo, State
 
 
 @cython.final
@@ -18,18 +19,18 @@ class Scans:
     scanner: Scanner
     atoms: Atoms
     claims: Claims
-    names: SavedNames
     exchange: Exchange
-    saved_names: Column32
+    names_exchange: Exchange
 
-    def __init__(self, scanner: Scanner, names: SavedNames) -> None:
-        self.scanner, self.atoms, self.claims, self.names = scanner, scanner.atoms, scanner.claims, names
-        self.exchange, self.saved_names = Exchange(scanner.splitter.arena), Column32(scanner.splitter.arena)
+    def __init__(self, scanner: Scanner, state: State) -> None:
+        arena = scanner.splitter.arena
+        self.scanner, self.atoms, self.claims = scanner, scanner.atoms, scanner.claims
+        self.exchange, self.names_exchange = Exchange(arena, state), Exchange(arena, state)
 
     def scan(self, data: memoryview, hides: bool, memo: Memo) -> None:
         name = "hidden scan" if hides else "scan"
-        if "names" in memo.places and (record := memo.read(name)) is not None:
-            self.recall(data, record, memo.require("names"))
+        if self.names_exchange.start_recalling(memo, "names") and self.exchange.start_recalling(memo, name):
+            self.recall(data)
             memo.count("scans")
             return
         self.scanner.scan(data, hides)
@@ -37,7 +38,16 @@ class Scans:
             self.exchange.start_saving()
             with cython.nogil:
                 self.exchange_scan()
-            memo.write(name, self.exchange.take())
+            self.exchange.save(memo, name)
+
+    def save_symbols(self, files: Files, file: int64_t, memo: Memo) -> None:
+        symbols: Column32 = self.claims.mentions.saved
+        clear(symbols)
+        for claim in range(self.claims.index.size):
+            symbols.append(files.entries.get(files.first_entry.get(file) + self.claims.index.get(claim)))
+        self.names_exchange.start_saving()
+        self.names_exchange.column(symbols)
+        self.names_exchange.save(memo, "names")
 
     @cython.cfunc
     def keeps_own_relocations(self) -> cython.bint:
@@ -49,21 +59,13 @@ class Scans:
                 return False
         return True
 
-    def recall(self, data: memoryview, record: memoryview, names: memoryview) -> None:
+    def recall(self, data: memoryview) -> None:
         self.scanner.start(data)
-        self.exchange.start_recalling(record)
-        lend_record(names, self.saved_names)
         with cython.nogil:
             self.scanner.read_sections()
             self.claims.start()
             self.exchange_scan()
-            self.claims.name.resize(self.saved_names.size)
-            self.claims.digest.resize(self.saved_names.size)
-            for index in range(self.saved_names.size):
-                number = self.saved_names.get(index)
-                self.claims.saved_name.append(number)
-                self.claims.name.set(index, self.names.name(number))
-                self.claims.digest.set(index, self.names.digests.get(number))
+            self.names_exchange.column(self.claims.mentions.saved)
 
     @cython.cfunc
     @cython.nogil

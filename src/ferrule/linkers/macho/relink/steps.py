@@ -12,7 +12,7 @@ from ferrule.linkers.macho.options import Options, or_standard_output
 from ferrule.linkers.macho.relink.scans import Scans
 from ferrule.linkers.macho.scan import Scanner
 from ferrule.linkers.macho.state import Link
-from ferrule.passes.relink.names import SavedNames
+from ferrule.passes.relink.names import load_names, save_names
 from ferrule.passes.relink.state import Memo, State, UnusableStateError, with_state
 
 TYPE_CHECKING = False
@@ -28,7 +28,7 @@ FLAGS_FOR_ONE_RUN = ("--threads", "-print_statistics")
 def link_incrementally(options: Options, diagnostics: Diagnostics, link: Callable[[State | None], Result]) -> Result:
     inputs = {name for each in options.inputs for name in (each.name, *each.members)}
     flags = [word for word in options.command_line if word not in inputs and not word.startswith(FLAGS_FOR_ONE_RUN)]
-    return with_state(or_standard_output(options.output), flags, diagnostics, link)
+    return with_state(or_standard_output(options.output), None, flags, diagnostics, link)
 
 
 class Relink:
@@ -38,12 +38,10 @@ class Relink:
         self.memos: dict[tuple[int, int], Memo] = {}  # by address and size, as a member may be scanned more than once
         self.has_saved_names = False
         self.scans: dict[Scanner, Scans] = {}
-        self.names = SavedNames(link.arena, link.architecture.name)
         if not state.is_saving:
             if link.architecture.name not in state.shared.places:
                 raise UnusableStateError(f"has nothing for {link.architecture.name}")
-            self.names.load(state.shared)
-            link.resolver.by_saved_name.add_zeros(len(self.names))
+            load_names(state.shared, link.architecture.name, link.symbols.names)
 
     def memo_of(self, source: Source) -> Memo:
         key = address_of(source.data), len(source.data)
@@ -53,21 +51,19 @@ class Relink:
 
     def scan(self, source: Source, scanner: Scanner, *, hides: bool) -> None:
         if scanner not in self.scans:
-            self.scans[scanner] = Scans(scanner, self.names)
+            self.scans[scanner] = Scans(scanner, self.state)
         self.scans[scanner].scan(source.data, hides, self.memo_of(source))
 
-    def note_symbols(self, source: Source, number: int) -> None:
+    def note_symbols(self, source: Source, scanner: Scanner, number: int) -> None:
         """Call this as soon as an object's claims have been heard."""
         if not self.has_saved_names and self.memo_of(source).is_saving:
-            files = self.link.tables.files
-            entries = files.entries.view().cast("I")[files.first_entry[number] : files.end_entry[number]]
-            self.memo_of(source).write("names", entries.cast("B"))
+            self.scans[scanner].save_symbols(self.link.tables.files, number, self.memo_of(source))
 
     def save_names(self) -> None:
         """This may run beside passes that add no symbols. An object that is loaded afterwards is not saved."""
         if self.state.is_saving and not self.has_saved_names:
             self.has_saved_names = True
-            self.names.save(self.state.shared, self.link.symbols.name, self.link.symbols.table.digests)
+            save_names(self.state.shared, self.link.architecture.name, self.link.symbols.names)
             self.state.shared.write(self.link.architecture.name, b"")
 
     def finish_relinking(self) -> None:

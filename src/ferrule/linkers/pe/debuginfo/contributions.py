@@ -4,7 +4,7 @@ import cython
 from cython.cimports.libc.stdint import int64_t
 
 from ferrule.core.buffer import Buffer
-from ferrule.core.columns import Column32, clear
+from ferrule.core.columns import Column32, clear, expect_row
 from ferrule.formats.pdb.contributions import CONTRIBUTION_SIZE, append_contribution
 from ferrule.formats.pdb.dbi import Module
 from ferrule.formats.pdb.msf import MsfWriter, Space, Stream
@@ -13,6 +13,7 @@ from ferrule.linkers.pe.sections import Sections
 from ferrule.linkers.pe.state import Link
 
 SECTIONS_PER_PIECE = 8192
+SECTIONS_AHEAD = 32
 
 
 @cython.final
@@ -64,6 +65,7 @@ class Contributions:
             with cython.nogil:
                 clear(piece)
                 for row in range(first, min(first + SECTIONS_PER_PIECE, self.order.size)):
+                    self.expect(self.order.peek(row + SECTIONS_AHEAD))
                     self.add(row, piece)
             self.msf.fill(space, piece.view())
             first += SECTIONS_PER_PIECE
@@ -72,6 +74,17 @@ class Contributions:
                 clear(piece)
                 self.add(first_row - 1, piece)
                 module.first_contribution = bytes(piece.view())
+
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    def expect(self, section: int64_t) -> None:
+        expect_row(self.sections.output, section)
+        expect_row(self.sections.file, section)
+        expect_row(self.sections.characteristics, section)
+        expect_row(self.sections.rva, section)
+        expect_row(self.sections.size, section)
+        expect_row(self.checksums, section)
 
     @cython.cfunc
     @cython.nogil

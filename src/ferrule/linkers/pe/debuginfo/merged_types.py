@@ -7,15 +7,14 @@ from ferrule.core.arena import Arena
 from ferrule.core.buffer import Buffer
 from ferrule.core.columns import Column32, clear
 from ferrule.core.crc import Crc32
-from ferrule.core.digest import Digest, DigestTable
 from ferrule.core.inputs import Source
-from ferrule.core.span import NOT_FOUND
 from ferrule.formats.codeview.records import (
     FIRST_TYPE_INDEX,
     T_NOTTRANS,
 )
 from ferrule.formats.pdb.msf import Space, Stream
 from ferrule.formats.pdb.type_stream import INDEX_OFFSET_INTERVAL, TypeStream
+from ferrule.passes.numbering import Numbering
 
 # A merged index is kept above this bit, which says whose numbering it is in: set for the ids', clear for the types'.
 IS_ID = 1
@@ -26,13 +25,7 @@ BYTES_PER_DISTINCT_RECORD = 200  # of input, roughly; it only sizes the tables
 @cython.final
 @cython.cclass
 class MergedStream:
-    table: DigestTable  # in a full link, a record's number here is its index, less FIRST_TYPE_INDEX
-    saved_table: DigestTable  # in a relink, the records of the last full link; `table` has only the others
-    saved_indices: Column32  # in a relink, the merged index of each saved record, or 0 until it is met
-    first_saved: int64_t  # both streams share that column, and this is where this one's records start
-    other_indices: Column32  # by number in `table`
-    is_relinking: cython.bint
-    tag: int64_t  # IS_ID or 0
+    numbering: Numbering  # whose labels are the merged indices
     count: int64_t
     size: int64_t
     index_offsets: Column32
@@ -43,47 +36,13 @@ class MergedStream:
     output: TypeStream
 
     def __init__(self, arena: Arena, stream: Stream, tag: int64_t, expected_count: int64_t) -> None:
-        self.table, self.saved_table = DigestTable(arena, expected_count), DigestTable(arena)
-        self.saved_indices, self.other_indices = Column32(arena), Column32(arena)
-        self.tag = tag
+        self.numbering = Numbering(arena, expected_count, FIRST_TYPE_INDEX << 1 | tag, 2)
         self.index_offsets = Column32(arena)
         self.hashes, self.first_numbers, self.origins, self.kept_records = [], [], [], []
         self.output = TypeStream(stream)
 
     def finish(self) -> None:
         self.output.finish(b"".join(self.hashes), self.index_offsets.view())
-
-    @cython.cfunc
-    @cython.inline
-    @cython.nogil
-    def next_index(self) -> int64_t:
-        return (FIRST_TYPE_INDEX + self.count) << 1 | self.tag
-
-    @cython.cfunc
-    @cython.inline
-    @cython.nogil
-    def expect(self, digest: Digest) -> None:
-        if self.is_relinking:
-            self.saved_table.expect(digest)
-        else:
-            self.table.expect(digest)
-
-    @cython.cfunc
-    @cython.inline
-    @cython.nogil
-    def index_of(self, digest: Digest) -> int64_t:
-        """Return a record's merged index, which for a new one is `next_index`."""
-        if not self.is_relinking:
-            return (FIRST_TYPE_INDEX + self.table.add(digest)) << 1 | self.tag
-        number = self.saved_table.find(digest)
-        if number == NOT_FOUND:
-            number = self.table.add(digest)
-            if number == self.other_indices.size:
-                self.other_indices.append(self.next_index())
-            return self.other_indices.get(number)
-        if not self.saved_indices.get(self.first_saved + number):
-            self.saved_indices.set(self.first_saved + number, self.next_index())
-        return self.saved_indices.get(self.first_saved + number)
 
 
 @cython.final

@@ -12,7 +12,7 @@ from cython.cimports.libc.stdint import int64_t
 
 from ferrule.core.buffer import Buffer
 from ferrule.core.columns import Column32, clear
-from ferrule.core.digest import PREFETCH_DISTANCE, DigestTable, digest_of
+from ferrule.core.digest import DigestTable, digest_of
 from ferrule.core.errors import FerruleError
 from ferrule.core.numbers import align_up
 from ferrule.core.span import Span, c_string, damaged, part, preload, to_bytes, u32
@@ -53,7 +53,7 @@ if TYPE_CHECKING:
     from ferrule.core.threads import Stages
 
 SECTIONS_AHEAD = 4
-MANY_GLOBALS = 1024  # fewer take less time than getting the GIL back
+MANY_GLOBALS = 64  # fewer take less time than getting the GIL back
 
 
 @cython.final
@@ -92,10 +92,11 @@ class ModuleTables:
         """Accept records, to lie from this offset of their stream. Return where they end."""
         start: int64_t = 0
         declaration: int64_t = 0
+        for row in range(offered.digests.size):
+            self.declarations.guess(offered.digests.get(row))
         for row in range(offered.ends.size):
             is_new: cython.bint = True
             if offered.is_declaration.get(row):
-                self.declarations.expect(offered.digests.get(declaration + PREFETCH_DISTANCE))
                 known = self.declarations.digests.size
                 is_new = self.declarations.add(offered.digests.get(declaration)) == known
                 declaration += 1
@@ -281,9 +282,8 @@ class ModuleStages:
         globals_start: int64_t = tables.records_stream.size
         with file.source:
             for row in range(self.rewriter.string_fields.size):
-                field = self.rewriter.string_fields.get(row)
-                name = to_bytes(c_string(self.strings, u32(stream.span(), field)))
-                stream.put32(field, tables.source_files.strings.add(name))
+                name = to_bytes(c_string(self.strings, self.rewriter.string_offsets.get(row)))
+                stream.put32(self.rewriter.string_fields.get(row), tables.source_files.strings.add(name))
             if self.rewriter.offered.ends.size < MANY_GLOBALS:
                 globals_end = self.add_to_tables(globals_start)
             else:

@@ -156,7 +156,8 @@ class GlobalRecords:
 class SymbolRewriter:
     stream: Buffer  # the start of the module's stream
     offered: GlobalRecords
-    string_fields: Column32  # the places in `stream` that hold an offset into the object's string table
+    string_fields: Column32  # the places in `stream` that hold an offset into the object's string table,
+    string_offsets: Column32  # and those offsets
     count: int64_t
     unknown_kinds: Column32
     trail: Trail
@@ -172,6 +173,7 @@ class SymbolRewriter:
         self.stream = Buffer(arena)
         self.offered = GlobalRecords(arena)
         self.string_fields = Column32(arena)
+        self.string_offsets = Column32(arena)
         self.unknown_kinds = Column32(arena)
         self.trail = Trail(arena)
         self.layouts = SymbolLayouts(arena)
@@ -183,6 +185,7 @@ class SymbolRewriter:
         self.count = 0
         self.offered.forget()
         clear(self.string_fields)
+        clear(self.string_offsets)
         clear(self.unknown_kinds)
         clear(self.trail.indices)
         clear(self.trail.originals)
@@ -280,6 +283,7 @@ class SymbolRewriter:
         elif treatment == FILE_STATIC:
             require(record, FILESTATIC_FILE_NAME, 4, b"a symbol record is too short for its kind")
             self.string_fields.append(start + FILESTATIC_FILE_NAME)
+            self.string_offsets.append(u32(self.stream.span(), start + FILESTATIC_FILE_NAME))
 
     @cython.cfunc
     @cython.inline

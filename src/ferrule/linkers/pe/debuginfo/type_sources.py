@@ -76,6 +76,9 @@ class TypeSources:
 
     def add_own_records(self, file: InputObject) -> Dependency | None:
         start, end = file.types_offset + SIGNATURE_SIZE, file.types_offset + file.types_size
+        if self.link.relink and self.link.relink.has_types_of(file):
+            self.by_object[file.number] = TypeSource(file.source, start, end)
+            return None
         if file.source.data[file.types_offset : start] != SIGNATURE or start > end:
             self.give_up(file, "its types are in a format older than Visual C++ 7's")
             return None

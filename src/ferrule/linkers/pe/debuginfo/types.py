@@ -16,7 +16,7 @@ from cython.cimports.libc.stdint import int64_t
 
 from ferrule.core.buffer import Buffer
 from ferrule.core.columns import Column, Column8, Column32, clear
-from ferrule.core.digest import PREFETCH_DISTANCE, DigestColumn, digest_of, mix
+from ferrule.core.digest import GUESSED_AT_ONCE, DigestColumn, digest_of, mix
 from ferrule.core.numbers import MAX_U32, align_up
 from ferrule.core.span import Span, borrow, damaged, part, u32
 from ferrule.formats.codeview.records import (
@@ -47,7 +47,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from ferrule.linkers.pe.relink.steps import Relink
 
-MANY_RECORDS = 1024  # fewer take less time to look up than getting the GIL back does
+MANY_RECORDS = 128  # fewer take less time to look up than getting the GIL back does
 
 # The progress of a record.
 UNSEEN = 0
@@ -260,7 +260,19 @@ class TypeStages:
     @cython.nogil
     def assign_indices(self) -> None:
         for position in range(self.order.size):
+            if position & (GUESSED_AT_ONCE - 1) == 0:
+                self.expect(position, min(position + GUESSED_AT_ONCE, self.order.size))
             self.assign_index(position)
+
+    @cython.cfunc
+    @cython.nogil
+    def expect(self, first: int64_t, end: int64_t) -> None:
+        for position in range(first, end):
+            number = self.order.get(position)
+            if self.progress.get(number) == DIGESTED_ID:
+                self.merged.ids.numbering.guess(self.digests.get(number))
+            else:
+                self.merged.types.numbering.guess(self.digests.get(number))
 
     def publish(self, source: TypeSource) -> None:
         source.indices = source.id_indices = self.indices
@@ -276,11 +288,6 @@ class TypeStages:
     @cython.inline
     @cython.nogil
     def assign_index(self, position: int64_t) -> None:
-        ahead = self.order.peek(position + PREFETCH_DISTANCE)
-        if self.progress.get(ahead) == DIGESTED_ID:
-            self.merged.ids.expect(self.digests.get(ahead))
-        else:
-            self.merged.types.expect(self.digests.get(ahead))
         number = self.order.get(position)
         if self.progress.get(number) == END_MARKER:
             return
@@ -298,8 +305,9 @@ class TypeStages:
     @cython.nogil
     def look_up(self, new: NewRecords, number: int64_t) -> cython.bint:
         """Tell whether the record is new."""
-        self.indices.set(number, new.stream.index_of(self.digests.get(number)))
-        if self.indices.get(number) != new.stream.next_index():
+        unused = new.stream.numbering.next
+        self.indices.set(number, new.stream.numbering.add(self.digests.get(number)))
+        if self.indices.get(number) != unused:
             return False
         new.add(number, align_up(self.record_in(self.data, number).size, RECORD_ALIGNMENT))
         return True

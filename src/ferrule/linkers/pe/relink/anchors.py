@@ -7,12 +7,13 @@ adds to each field the distance that its anchor has moved.
 import cython
 from cython.cimports.libc.stdint import int64_t
 
-from ferrule.core.columns import Column32, Column64, clear
+from ferrule.core.columns import Column32, Column64, clear, rows_of
 from ferrule.core.digest import digest_of, mix_bytes
+from ferrule.core.span import load_into_cache
 from ferrule.linkers.pe.input_object import InputObject, own_section
 from ferrule.linkers.pe.sections import ABSOLUTE_SECTION, FIRST_SECTION, Sections
 from ferrule.linkers.pe.symbols import Symbols
-from ferrule.passes.relink.records import Exchange, rows_of
+from ferrule.passes.relink.records import Exchange
 
 IS_GLOBAL = 1  # a target is a symbol's index above this bit, or else a section, counted as if the object were the first
 
@@ -114,6 +115,7 @@ class Anchors:
         if not self.exchange_with(file, exchange) or self.saved_output_rvas.size != self.output_rvas.size:
             return False
         clear(self.moves)
+        load_into_cache(rows_of(file.symbol_ids, 0, file.symbol_ids.size))
         for anchor in range(self.targets.size):
             change = self.position_now(file, self.targets.get(anchor)) - self.positions.get(anchor)
             if change & STANDING_MASK or (self.standing_of(anchor) == ABSOLUTE and change):

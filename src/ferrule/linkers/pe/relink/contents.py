@@ -28,7 +28,7 @@ from ferrule.linkers.pe.relink.anchors import NOWHERE, Anchors, fates_of, sectio
 from ferrule.linkers.pe.relocate import add_address_field, operation_of
 from ferrule.linkers.pe.sections import Sections
 from ferrule.passes.relink.records import Exchange
-from ferrule.passes.relink.state import Memo
+from ferrule.passes.relink.state import Memo, State
 
 OPERATION_BITS = 3  # enough for those below FIRST_INSTRUCTION
 OPERATION_MASK = (1 << OPERATION_BITS) - 1
@@ -53,22 +53,19 @@ class SavedContents:
     # For each field:
     places: Column32  # in its section
     uses: Column32  # its anchor, above its operation
-    address_fields: (
-        Column32  # a section's number, a place, an operation and a target for each that the loader may patch
-    )
+    address_fields: Column32  # a section's number, place, operation and target for each that the loader may patch
 
-    def __init__(self, contents: Contents, anchors: Anchors) -> None:
+    def __init__(self, contents: Contents, anchors: Anchors, state: State) -> None:
         arena = contents.image.arena
         self.contents, self.sections, self.anchors = contents, contents.sections, anchors
-        self.exchange, self.data = Exchange(arena), Buffer(arena)
+        self.exchange, self.data = Exchange(arena, state), Buffer(arena)
         self.numbers, self.rvas, self.checksums = Column32(arena), Column32(arena), Column32(arena)
         self.field_ends, self.places, self.uses = Column32(arena), Column32(arena), Column32(arena)
         self.address_fields = Column32(arena)
 
     def copy_object(self, file: InputObject, memo: Memo) -> None:
         is_done: cython.bint = False
-        if (record := memo.read("contents")) is not None:
-            self.exchange.start_recalling(record)
+        if self.exchange.start_recalling(memo, "contents"):
             with cython.nogil:
                 is_done = self.recall(file)
         if is_done:
@@ -84,13 +81,13 @@ class SavedContents:
             can_be_patched = self.gather(file)
             self.exchange.number(fates_of(file))
             self.exchange.in_place(self.address_fields)
-        memo.write("address fields", self.exchange.take())
+        self.exchange.save(memo, "address fields")
         if can_be_patched:
             self.exchange.start_saving()
             with cython.nogil:
                 self.anchors.exchange_with(file, self.exchange)
                 self.exchange_sections()
-            memo.write("contents", self.exchange.take())
+            self.exchange.save(memo, "contents")
 
     @cython.cfunc
     @cython.nogil
@@ -203,11 +200,10 @@ class SavedContents:
                 self.contents.image.put32(at, (u32(self.contents.image.span(), at) + move) & MAX_U32)
 
 
-def recalled_address_fields(file: InputObject, record: memoryview) -> Column32 | None:
+def recalled_address_fields(file: InputObject, memo: Memo) -> Column32 | None:
     """Return what `address_fields` would, unless other sections were kept then."""
-    exchange: Exchange = Exchange(file.comdats.arena)
-    exchange.start_recalling(record)
-    if exchange.number(0) != fates_of(file):
+    exchange: Exchange = Exchange(file.comdats.arena, memo.state)
+    if not exchange.start_recalling(memo, "address fields") or exchange.number(0) != fates_of(file):
         return None
     saved: Column32 = Column32(file.comdats.arena)
     fields: Column32 = Column32(file.comdats.arena)

@@ -1,7 +1,8 @@
 """Saving and recalling what `ModuleStages.prepare` makes of an object: its symbol records, globals and lines.
 
 Four things in those depend on other objects: type indices, addresses, the module's number, and offsets in the PDB's
-string table. A relink patches the first three, and the last are filled in afterwards anyway.
+string table. A relink patches the first three, and the last are filled in afterwards anyway. The
+symbols and lines are read back from the kept PDB.
 """
 
 from __future__ import annotations
@@ -13,7 +14,7 @@ from ferrule.core.buffer import Buffer
 from ferrule.core.columns import Column32, clear
 from ferrule.core.digest import digest_of
 from ferrule.core.numbers import MAX_U16, MAX_U32
-from ferrule.core.span import Span, part, u32
+from ferrule.core.span import Span, offset_in, part, u32
 from ferrule.formats.codeview.records import record_kind
 from ferrule.formats.codeview.symbols import REFERENCE_MODULE, REFERENCE_NAME, S_LPROCREF, S_PROCREF, global_name_offset
 from ferrule.formats.coff.object import relocation, relocation_place, relocation_symbol
@@ -32,7 +33,7 @@ from ferrule.linkers.pe.input_object import InputObject
 from ferrule.linkers.pe.relink.anchors import IN_IMAGE, Anchors
 from ferrule.linkers.pe.relink.types import SavedTypes
 from ferrule.linkers.pe.relocate import operation_of
-from ferrule.passes.relink.records import Exchange, offset_in
+from ferrule.passes.relink.records import Exchange
 from ferrule.passes.relink.state import Memo
 
 TYPE_CHECKING = False
@@ -57,6 +58,8 @@ class SavedModuleStages:
     anchors: Anchors
     memo_of: object
     exchange: Exchange
+    is_saving: cython.bint  # the present object
+    lines_size: int64_t  # before the checksums were added
     indices: Column32
     places: Column32  # of the fields that hold an offset in a section of the image,
     targets: Column32  # and their anchors
@@ -67,25 +70,29 @@ class SavedModuleStages:
         arena = stages.link.arena
         self.stages, self.rewriter, self.offered = stages, stages.rewriter, stages.rewriter.offered
         self.trail, self.types, self.anchors, self.memo_of = stages.rewriter.trail, types, anchors, memo_of
-        self.exchange = Exchange(arena)
+        self.exchange = Exchange(arena, types.memo.state)
         self.indices, self.places, self.targets = Column32(arena), Column32(arena), Column32(arena)
 
     def prepare(self, file: InputObject) -> None:
         memo = self.memo_of(file.source)  # type: ignore[operator]
-        if (record := memo.read("module")) is not None and self.recall(file, record):
+        if self.exchange.start_recalling(memo, "module") and self.recall(file):
             memo.count("modules")
             return
         source = self.stages.sources.by_object.get(file.number)
         has_own_types = not source or (source.source is file.source and not source.base)
         self.trail.is_kept = memo.is_saving and has_own_types and len(file.source.data) <= LARGEST_SAVED
         self.stages.prepare(file)
-        if self.trail.is_kept and self.is_plain():
-            self.save(file, memo)
+        self.is_saving = self.trail.is_kept and self.is_plain() and self.start_saving(file)
 
     def commit(self, file: InputObject) -> None:
         self.stages.commit(file)
 
     def finish(self, file: InputObject) -> None:
+        if self.is_saving:
+            (symbols_space, _), (lines_space, _), _ = self.stages.writes
+            self.exchange.note_output(self.rewriter.stream, symbols_space)
+            self.exchange.note_output(self.stages.lines, lines_space)
+            self.exchange.save(self.memo_of(file.source), "module")  # type: ignore[operator]
         self.stages.finish(file)
 
     def is_plain(self) -> bool:
@@ -94,7 +101,7 @@ class SavedModuleStages:
         warns = self.rewriter.unknown_kinds.size or stages.unknown_subsection or stages.has_old_format
         return not (warns or stages.frames.size or stages.old_frames.size)
 
-    def save(self, file: InputObject, memo: Memo) -> None:
+    def start_saving(self, file: InputObject) -> bool:
         self.exchange.start_saving()
         self.indices = self.trail.indices
         with cython.nogil:
@@ -102,8 +109,7 @@ class SavedModuleStages:
             if can_be_patched:
                 self.anchors.exchange_with(file, self.exchange)
                 self.exchange_module()
-        if can_be_patched:
-            memo.write("module", self.exchange.take())
+        return can_be_patched
 
     @cython.cfunc
     @cython.nogil
@@ -176,20 +182,22 @@ class SavedModuleStages:
         self.exchange.in_place(self.places)
         self.exchange.in_place(self.targets)
         self.exchange.column(self.rewriter.string_fields)
-        self.exchange.column(self.rewriter.stream)
-        self.exchange.column(self.stages.lines)
+        self.exchange.column(self.rewriter.string_offsets)
+        self.lines_size = self.exchange.number(self.stages.lines.size)
         self.exchange.column(self.offered.ends)
         self.exchange.column(self.offered.keys)
         self.exchange.column(self.offered.is_declaration)
         self.exchange.column(self.offered.records)
 
-    def recall(self, file: InputObject, record: memoryview) -> bool:
-        self.exchange.start_recalling(record)
+    def recall(self, file: InputObject) -> bool:
         self.stages.start(file)
         with cython.nogil:
             can_be_patched = self.anchors.recall(file, self.exchange)
             if can_be_patched:
                 self.exchange_module()
+                self.exchange.recall_output(self.rewriter.stream)
+                self.exchange.recall_output(self.stages.lines)
+                self.stages.lines.resize(self.lines_size)
                 self.patch_indices()
                 self.patch_addresses()
                 self.complete_globals(self.exchange.latest)

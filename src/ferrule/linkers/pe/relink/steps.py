@@ -16,12 +16,13 @@ from ferrule.linkers.pe.input_object import InputObject
 from ferrule.linkers.pe.options import Options
 from ferrule.linkers.pe.relink.anchors import Anchors, positions_of_symbols
 from ferrule.linkers.pe.relink.contents import SavedContents, recalled_address_fields
-from ferrule.linkers.pe.relink.scans import SavedGroups, Scans
+from ferrule.linkers.pe.relink.scans import Scans
+from ferrule.linkers.pe.relink.sections import SavedSections, spare_ids
 from ferrule.linkers.pe.relocate import RelocationTypes, Relocator, address_fields
 from ferrule.linkers.pe.scan import Scanner
 from ferrule.linkers.pe.state import Link
-from ferrule.passes.relink.names import SavedNames
-from ferrule.passes.relink.state import Memo, State, with_state
+from ferrule.passes.relink.names import load_names, save_names
+from ferrule.passes.relink.state import SMALL_OBJECT, Memo, State, with_state
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -41,7 +42,7 @@ def link_incrementally(options: Options, diagnostics: Diagnostics, link: Callabl
     assert options.output, "completed() names the output"
     # A caller of the library can set options without flags, and these are the ones that records depend on.
     settings = [*options.command_line, repr((options.mingw, options.keep_dwarf, options.write_pdb, options.image_base))]
-    return with_state(options.output, settings, diagnostics, link)
+    return with_state(options.output, options.pdb_path if options.write_pdb else None, settings, diagnostics, link)
 
 
 class Relink:
@@ -49,30 +50,59 @@ class Relink:
         self.link = link
         self.state = state
         self.memos: dict[Source, Memo] = {}
-        self.nothing = Memo(state, {})
-        self.names = SavedNames(link.arena)
-        self.groups = SavedGroups(link.arena, link.groups)
+        self.sections = SavedSections(link.sections, link.groups, state.shared)
         self.output_rvas = Column32(link.arena)  # as they were
         self.types: SavedTypes | None = None
-        if not state.is_saving:
-            self.names.load(state.shared)
-            link.symbols.make_room(len(self.names))
-            self.groups.load(state.shared)
-            self.output_rvas.extend(state.shared.require("output rvas").cast("I").tolist())
+
+    def load_tables(self) -> None:
+        """Call this before there are any sections or symbols."""
+        if not self.state.is_saving:
+            load_names(self.state.shared, "names", self.link.symbols.names)
+            self.sections.load()
+            self.output_rvas.extend(self.state.shared.require("output rvas").cast("I").tolist())
+
+    def note_on(self, source: Source, name: str) -> tuple[int, ...] | None:
+        return None if self.state.is_saving else self.state.find(source, self.link.files).notes.get(name)
+
+    def outline_of(self, source: Source) -> tuple[int, ...] | None:
+        return self.note_on(source, "outline")
+
+    def first_section_of(self, source: Source, first_free: int) -> int:
+        if not self.state.is_saving:
+            return max(first_free, *self.note_on(source, "first section") or (0,))
+        previous = self.link.objects[-1] if self.link.objects else None
+        return first_free + (spare_ids(previous) if previous and len(previous.source.data) >= SMALL_OBJECT else 0)
+
+    def blank_unclaimed(self, first: int, objects: list[InputObject]) -> None:
+        """Clear the section table's new rows, from `first`, but for those of objects that have their old ids."""
+        for file in objects:
+            if self.note_on(file.source, "first section") == (file.first_section,):
+                self.link.sections.blank(first, file.first_section)
+                first = file.end_section
+        self.link.sections.blank(first, len(self.link.sections))
+
+    def save_sections(self) -> None:
+        if self.state.is_saving:
+            self.sections.save()
 
     def recognise(self, source: Source) -> Memo:
         memo = self.memos[source] = self.state.memo_of(source, self.link.files)
         return memo
 
     def memo_of(self, source: Source) -> Memo:
-        return self.memos.get(source, self.nothing)
+        return self.memos.get(source, self.state.nothing)
+
+    def has_types_of(self, file: InputObject) -> bool:
+        return not self.state.is_saving and "types" in self.memo_of(file.source).places
+
+    def touched_sources(self) -> list[Source]:
+        return [file.source for file in self.link.objects] if self.state.is_saving else self.state.in_pieces()
 
     def scans(self, scanner: Scanner) -> Scans:
-        return Scans(scanner, self.names, self.groups, self.recognise)
+        return Scans(scanner, self.sections, self.recognise)
 
     def address_fields(self, file: InputObject, types: RelocationTypes) -> Column32:
-        record = self.memo_of(file.source).read("address fields")
-        fields = None if record is None else recalled_address_fields(file, record)
+        fields = recalled_address_fields(file, self.memo_of(file.source))
         return address_fields(file, types) if fields is None else fields
 
     def copier(self, contents: Contents) -> Callable[[InputObject], None]:
@@ -83,7 +113,7 @@ class Relink:
         def copy(saved: SavedContents, file: InputObject) -> None:
             saved.copy_object(file, self.memo_of(file.source))
 
-        return with_scratch(lambda: SavedContents(contents, self.new_anchors(contents.relocator)), copy)
+        return with_scratch(lambda: SavedContents(contents, self.new_anchors(contents.relocator), self.state), copy)
 
     def new_anchors(self, relocator: Relocator) -> Anchors:
         return Anchors(relocator.output_rvas, self.output_rvas, self.symbol_positions)
@@ -106,7 +136,6 @@ class Relink:
         if not state.is_saving:
             state.check_unchanged()
             return
-        self.names.save(state.shared, symbols.name, symbols.table.digests)
-        self.groups.save(state.shared)
+        save_names(state.shared, "names", symbols.names)
         if self.types:
             self.types.save()

@@ -1,8 +1,8 @@
 """Saving and recalling merged type records.
 
-The state has the tables of digests, the merged index that each record of each object got, and the merged records
-themselves, in pieces: one for what each object added to each stream. In a relink an unchanged object lists its records
-by those indices, so nothing is hashed or looked up, and what it adds is copied from the pieces and renumbered.
+The state has the tables of digests, the merged index that each record of each object got, and a description of the
+merged records in the kept PDB, in pieces: one for what each object added to each stream. In a relink an unchanged
+object lists its records by those indices, so nothing is looked up, and what it adds is read back and renumbered.
 
 Types that come from a type server or a precompiled header depend on another file, and are merged afresh.
 """
@@ -16,10 +16,10 @@ from typing import NamedTuple
 import cython
 from cython.cimports.libc.stdint import int64_t
 
+from ferrule.core.arena import Arena
 from ferrule.core.buffer import Buffer
-from ferrule.core.columns import Column32, clear
-from ferrule.core.digest import DigestTable
-from ferrule.core.span import u32
+from ferrule.core.columns import Column8, Column32, clear
+from ferrule.core.span import equal, u32
 from ferrule.formats.codeview.records import FIRST_TYPE_INDEX, record_size
 from ferrule.formats.pdb.hashes import type_hash
 from ferrule.formats.pdb.type_stream import BUCKET_COUNT
@@ -27,8 +27,9 @@ from ferrule.linkers.pe.debuginfo.merged_types import IS_ID, MergedStream, Merge
 from ferrule.linkers.pe.debuginfo.type_sources import TypeSource
 from ferrule.linkers.pe.debuginfo.types import TypeStages
 from ferrule.linkers.pe.state import Link
+from ferrule.passes.relink.names import load_numbering, save_numbering
 from ferrule.passes.relink.records import Exchange, lend_record
-from ferrule.passes.relink.state import Memo
+from ferrule.passes.relink.state import Memo, State
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -50,34 +51,25 @@ class SavedStream:
     sizes: Column32  # by record
     pieces: dict[int, bytes]  # while saving, the sizes of each piece's records, by its first
     firsts: list[int]  # of the pieces
-    checked: dict[int, memoryview]
+    end: int64_t  # of the records that the objects so far brought in the last full link
 
     def __init__(self, stream: MergedStream, name: str) -> None:
         self.stream, self.name = stream, name
         self.sizes = Column32(stream.index_offsets.arena)
-        self.pieces, self.checked = {}, {}
+        self.pieces = {}
 
     def save(self, memo: Memo) -> None:
-        memo.write(f"{self.name} digests", self.stream.table.digests.view())
-        memo.write(f"{self.name} slots", self.stream.table.slots.view())
+        save_numbering(memo, self.name, self.stream.numbering)
         memo.write(f"{self.name} sizes", b"".join([self.pieces[first] for first in sorted(self.pieces)]))
         memo.write(f"{self.name} pieces", marshal.dumps(sorted(self.pieces)))
 
     def load(self, memo: Memo) -> None:
-        table: DigestTable = self.stream.saved_table
-        lend_record(memo.require(f"{self.name} digests"), table.digests)
-        lend_record(memo.require(f"{self.name} slots"), table.slots)
+        load_numbering(memo, self.name, self.stream.numbering)
         lend_record(memo.require(f"{self.name} sizes"), self.sizes)
-        table.slot_bits = len(table.slots).bit_length() - 1
         self.firsts = marshal.loads(memo.require(f"{self.name} pieces"))
-        self.stream.is_relinking = True
 
-    def piece_with(self, number: int, memo: Memo) -> tuple[int, memoryview]:
-        """Return the piece that has a record, and the number of its first."""
-        first = self.firsts[bisect_right(self.firsts, number) - 1]
-        if first not in self.checked:
-            self.checked[first] = memo.require(f"{self.name} {first}")
-        return first, self.checked[first]
+    def start_of_piece_with(self, number: int) -> int:
+        return self.firsts[bisect_right(self.firsts, number) - 1]
 
 
 @cython.final
@@ -90,6 +82,9 @@ class SavedTypes:
     function_types: Column32
     indices: Column32  # by saved index: the types' rows, and from `first_id` on the ids'
     first_id: int64_t
+    strays: Column8  # a bit for each saved index: the object that brought it has had its turn, and did not bring it
+    stray_count: int64_t
+    foreign_pieces: dict[str, Piece]
 
     def __init__(self, merged: MergedTypes, memo: Memo) -> None:
         self.merged, self.memo = merged, memo
@@ -107,8 +102,10 @@ class SavedTypes:
         self.indices = Column32(self.function_types.arena, FIRST_TYPE_INDEX + self.first_id + self.ids.sizes.size)
         for index in range(FIRST_TYPE_INDEX):
             self.indices.set(index, index << 1)
-        self.merged.types.saved_indices = self.merged.ids.saved_indices = self.indices
-        self.merged.types.first_saved, self.merged.ids.first_saved = FIRST_TYPE_INDEX, FIRST_TYPE_INDEX + self.first_id
+        types, ids = self.merged.types.numbering, self.merged.ids.numbering
+        types.saved_labels = ids.saved_labels = self.indices
+        types.first_saved, ids.first_saved = FIRST_TYPE_INDEX, FIRST_TYPE_INDEX + self.first_id
+        self.strays, self.foreign_pieces = Column8(self.indices.arena, self.indices.size // 4 + 1), {}
 
     def save(self) -> None:
         self.types.save(self.memo)
@@ -125,17 +122,38 @@ class SavedTypes:
     @cython.cfunc
     @cython.inline
     @cython.nogil
-    def renumber(self, out: Buffer, at: int64_t, tag: int64_t) -> cython.bint:
-        """Patch a field, and tell whether that changed it."""
-        saved = u32(out.span(), at)
-        index = self.renumbered(saved << 1 | tag) >> 1
-        out.put32(at, index)
-        return index != saved
+    def renumber(self, out: Buffer, at: int64_t, tag: int64_t) -> None:
+        out.put32(at, self.renumbered(u32(out.span(), at) << 1 | tag) >> 1)
 
-    def recall_indices(self, record: memoryview) -> Column32:
+    @cython.cfunc
+    @cython.nogil
+    def pass_over(self, stream: SavedStream, tag: int64_t, own: Run) -> None:
+        """At the turn of the object that brought some records, note those before them that are still unmet."""
+        for number in range(stream.end, own.first):
+            saved = (FIRST_TYPE_INDEX + number) << 1 | tag
+            if not self.renumbered(saved):
+                self.strays.set(saved >> 3, self.strays.get(saved >> 3) | 1 << (saved & 7))
+                self.stray_count += 1
+        stream.end = max(stream.end, own.end)
+
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    def is_stray(self, saved: int64_t) -> int64_t:
+        return self.strays.get(saved >> 3) >> (saved & 7) & 1
+
+    def foreign_piece(self, name: str) -> Piece:
+        """Many objects may each take a few records from a piece, so it is kept."""
+        if name not in self.foreign_pieces:
+            piece = Piece(self.indices.arena, self.memo.state)
+            piece.recall(self.memo, name)
+            self.foreign_pieces[name] = piece
+        return self.foreign_pieces[name]
+
+    def recall_indices(self, memo: Memo) -> Column32:
         saved: Column32 = Column32(self.function_types.arena)
-        exchange: Exchange = Exchange(saved.arena)
-        exchange.start_recalling(record)
+        exchange: Exchange = Exchange(saved.arena, memo.state)
+        exchange.start_recalling(memo, "types")
         exchange.in_place(saved)
         indices: Column32 = Column32(saved.arena, saved.size)
         for row in range(saved.size):
@@ -155,10 +173,9 @@ class Piece:
     records: Buffer
     exchange: Exchange
 
-    def __init__(self, hashes: Column32, records: Buffer) -> None:
-        arena = hashes.arena
+    def __init__(self, arena: Arena, state: State) -> None:
         self.starts, self.field_starts, self.fields = Column32(arena), Column32(arena), Column32(arena)
-        self.hashes, self.records, self.exchange = hashes, records, Exchange(arena)
+        self.hashes, self.records, self.exchange = Column32(arena), Buffer(arena), Exchange(arena, state)
 
     @cython.cfunc
     @cython.nogil
@@ -167,7 +184,12 @@ class Piece:
         self.exchange.in_place(self.field_starts)
         self.exchange.in_place(self.fields)
         self.exchange.in_place(self.hashes)
-        self.exchange.in_place(self.records)
+
+    def recall(self, memo: Memo, name: str) -> None:
+        self.exchange.start_recalling(memo, name)
+        with cython.nogil:
+            self.exchange_all()
+            self.exchange.recall_output(self.records)
 
 
 @cython.cfunc
@@ -191,7 +213,8 @@ class SavingTypeStages:
 
     def __init__(self, link: Link, saved: SavedTypes, memo_of: Callable[[Source], Memo]) -> None:
         self.stages, self.saved, self.memo_of = TypeStages(link, saved.merged), saved, memo_of
-        self.piece, self.sizes = Piece(self.stages.hashes, self.stages.scratch), Column32(link.arena)
+        self.piece, self.sizes = Piece(link.arena, saved.memo.state), Column32(link.arena)
+        self.piece.hashes = self.stages.hashes
 
     def prepare(self, source: TypeSource) -> None:
         self.stages.prepare(source)
@@ -215,7 +238,7 @@ class SavingTypeStages:
         for new in (self.stages.new_types, self.stages.new_ids):
             exchange.number(new.first)
             exchange.number(new.first + new.numbers.size)
-        memo.write("types", exchange.take())
+        exchange.save(memo, "types")
 
     def is_in_order(self) -> bool:
         position: int64_t = 0
@@ -232,7 +255,8 @@ class SavingTypeStages:
             self.find_fields(new)
             self.piece.exchange_all()
         stream.pieces[new.first] = bytes(self.sizes.view())
-        self.saved.memo.write(f"{stream.name} {new.first}", self.piece.exchange.take())
+        self.piece.exchange.note_output(self.stages.scratch, new.space)
+        self.piece.exchange.save(self.saved.memo, f"{stream.name} {new.first}")
 
     @cython.cfunc
     @cython.nogil
@@ -270,21 +294,19 @@ class RecallingTypeStages:
 
     def __init__(self, link: Link, saved: SavedTypes, memo_of: Callable[[Source], Memo]) -> None:
         self.stages, self.saved, self.memo_of = TypeStages(link, saved.merged), saved, memo_of
-        self.listed, self.piece = Column32(link.arena), Piece(Column32(link.arena), Buffer(link.arena))
+        self.listed, self.piece = Column32(link.arena), Piece(link.arena, saved.memo.state)
 
     def prepare(self, source: TypeSource) -> None:
         memo = self.memo_of(source.source)  # type: ignore[operator]
-        record = memo.read("types") if stands_alone(source) else None
-        self.is_recalled = record is not None
-        if record is None:
+        self.is_recalled = stands_alone(source) and self.piece.exchange.start_recalling(memo, "types")
+        if not self.is_recalled:
             self.stages.prepare(source)
-        else:
-            exchange = self.piece.exchange
-            source.recall_indices = lambda: self.saved.recall_indices(record)
-            exchange.start_recalling(record)
-            exchange.in_place(self.listed)
-            self.own_types, self.own_ids = next_run(exchange), next_run(exchange)
-            memo.count("types")
+            return
+        source.recall_indices = lambda: self.saved.recall_indices(memo)
+        with cython.nogil:
+            self.piece.exchange.in_place(self.listed)
+        self.own_types, self.own_ids = next_run(self.piece.exchange), next_run(self.piece.exchange)
+        memo.count("types")
 
     def commit(self, source: TypeSource) -> None:
         if not self.is_recalled:
@@ -294,29 +316,36 @@ class RecallingTypeStages:
         self.stages.new_types.start()
         self.stages.new_ids.start()
         with cython.nogil:
-            if self.lacks_only_own_records():
+            self.saved.pass_over(self.saved.types, 0, self.own_types)
+            self.saved.pass_over(self.saved.ids, IS_ID, self.own_ids)
+            if not self.lists_a_stray():
                 for number in range(self.own_types.first, self.own_types.end):
                     self.add_record((FIRST_TYPE_INDEX + number) << 1)
                 for number in range(self.own_ids.first, self.own_ids.end):
                     self.add_record((FIRST_TYPE_INDEX + number) << 1 | IS_ID)
             else:
                 for row in range(self.listed.size):
-                    self.add_record(self.listed.get(row))
+                    self.adopt(self.listed.get(row))
         self.stages.new_types.reserve(source.source)
         self.stages.new_ids.reserve(source.source)
 
     @cython.cfunc
     @cython.nogil
-    def lacks_only_own_records(self) -> cython.bint:
-        """That is so for most objects. Finding it out is quicker than adding record by record, as nothing branches."""
-        lacking: int64_t = 0
-        for row in range(self.listed.size):
-            saved = self.listed.get(row)
-            first = self.own_types.first + (saved & IS_ID) * (self.own_ids.first - self.own_types.first)
-            is_anothers: cython.bint = (saved >> 1) - FIRST_TYPE_INDEX < first
-            is_unmet: cython.bint = self.saved.renumbered(saved) == 0
-            lacking += is_anothers & is_unmet
-        return lacking == 0
+    def lists_a_stray(self) -> cython.bint:
+        """Few objects do. Finding that out is quicker than adding record by record, as nothing branches."""
+        found: int64_t = 0
+        for row in range(self.listed.size if self.saved.stray_count else 0):
+            found |= self.saved.is_stray(self.listed.get(row))
+        return found != 0
+
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    def adopt(self, saved: int64_t) -> None:
+        if self.saved.is_stray(saved):
+            self.saved.strays.set(saved >> 3, self.saved.strays.get(saved >> 3) ^ 1 << (saved & 7))
+            self.saved.stray_count -= 1
+        self.add_record(saved)
 
     @cython.cfunc
     @cython.inline
@@ -333,54 +362,54 @@ class RecallingTypeStages:
 
     def finish(self, source: TypeSource) -> None:
         if self.is_recalled:
-            self.copy_records(self.stages.new_types, self.saved.types)
-            self.copy_records(self.stages.new_ids, self.saved.ids)
+            self.copy_records(self.stages.new_types, self.saved.types, self.own_types)
+            self.copy_records(self.stages.new_ids, self.saved.ids, self.own_ids)
         else:
             self.stages.finish(source)
 
-    def copy_records(self, new: NewRecords, stream: SavedStream) -> None:
+    @cython.cfunc
+    def copy_records(self, new: NewRecords, stream: SavedStream, own: Run) -> None:
         clear(self.stages.scratch)
         clear(self.stages.hashes)
+        if own.first < own.end:
+            self.piece.recall(self.saved.memo, f"{stream.name} {own.first}")
         row: int64_t = 0
-        first: int64_t
         while row < new.numbers.size:
-            first, piece = stream.piece_with(new.numbers.get(row), self.saved.memo)
-            self.piece.exchange.start_recalling(piece)
+            first: int64_t = stream.start_of_piece_with(new.numbers.get(row))
+            is_own: cython.bint = own.first <= first < own.end
+            piece: Piece = self.piece if is_own else self.saved.foreign_piece(f"{stream.name} {first}")
             with cython.nogil:
-                self.piece.exchange_all()
-                while row < new.numbers.size and 0 <= new.numbers.get(row) - first < self.piece.hashes.size:
-                    row += self.copy_run(new.numbers, row, new.numbers.get(row) - first)
+                while row < new.numbers.size and 0 <= new.numbers.get(row) - first < piece.hashes.size:
+                    row += self.copy_run(piece, new.numbers, row, new.numbers.get(row) - first)
         new.write(self.stages.scratch, self.stages.hashes, self.stages.link.options.warn_odr)
 
     @cython.cfunc
     @cython.nogil
-    def copy_run(self, numbers: Column32, row: int64_t, first: int64_t) -> int64_t:
-        """Copy the records from this row that follow each other in the piece, and return how many did."""
+    def copy_run(self, piece: Piece, numbers: Column32, row: int64_t, first: int64_t) -> int64_t:
+        """Copy the records from this row that follow each other in a piece, and return how many did."""
         count: int64_t = 1
-        while first + count < self.piece.hashes.size and numbers.peek(row + count) == numbers.get(row) + count:
+        while first + count < piece.hashes.size and numbers.peek(row + count) == numbers.get(row) + count:
             count += 1
-        start = self.piece.starts.get(first)
-        shift = (
-            self.stages.scratch.append(self.piece.records.part(start, self.piece.starts.get(first + count) - start))
-            - start
+        start, end = piece.starts.get(first), piece.starts.get(first + count)
+        shift = self.stages.scratch.append(piece.records.part(start, end - start)) - start
+        for field in range(piece.field_starts.get(first), piece.field_starts.get(first + count)):
+            at = piece.fields.get(field)
+            self.saved.renumber(self.stages.scratch, (at >> 1) + shift, at & IS_ID)
+        is_same: cython.bint = equal(
+            self.stages.scratch.part(start + shift, end - start), piece.records.part(start, end - start)
         )
         for record in range(first, first + count):
-            self.stages.hashes.append(self.renumber_record(record, shift))
+            self.stages.hashes.append(piece.hashes.get(record) if is_same else self.hash_of(piece, record, shift))
         return count
 
     @cython.cfunc
     @cython.inline
     @cython.nogil
-    def renumber_record(self, record: int64_t, shift: int64_t) -> int64_t:
-        """Return its hash."""
-        is_changed: cython.bint = False
-        for field in range(self.piece.field_starts.get(record), self.piece.field_starts.get(record + 1)):
-            at = self.piece.fields.get(field)
-            is_changed |= self.saved.renumber(self.stages.scratch, (at >> 1) + shift, at & IS_ID)
-        if not is_changed:
-            return self.piece.hashes.get(record)
-        start = self.piece.starts.get(record)
-        copy = self.stages.scratch.part(start + shift, self.piece.starts.get(record + 1) - start)
+    def hash_of(self, piece: Piece, record: int64_t, shift: int64_t) -> int64_t:
+        if piece.field_starts.get(record) == piece.field_starts.get(record + 1):
+            return piece.hashes.get(record)
+        start = piece.starts.get(record)
+        copy = self.stages.scratch.part(start + shift, piece.starts.get(record + 1) - start)
         return type_hash(copy, self.saved.merged.crc) % BUCKET_COUNT
 
 
@@ -388,5 +417,5 @@ class RecallingTypeStages:
 @cython.inline
 @cython.nogil
 def add_saved_record(new: NewRecords, saved: SavedStream, number: int64_t) -> None:
-    new.stream.saved_indices.set(new.stream.first_saved + number, new.stream.next_index())
+    new.stream.numbering.add_saved(number)
     new.add(number, saved.sizes.get(number))

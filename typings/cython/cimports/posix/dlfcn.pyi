@@ -1,0 +1,6 @@
+from cython import p_void
+
+RTLD_LAZY: int
+
+def dlopen(path: bytes, flags: int) -> p_void: ...
+def dlsym(library: p_void, name: bytes) -> p_void: ...
