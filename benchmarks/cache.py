@@ -5,25 +5,30 @@ corpus's objects, and each source file includes only some standard headers. A re
 every hit slower for both servers alike.
 """
 
-import argparse
 import json
 import os
 import shutil
 import socket
 import statistics
 import subprocess
-import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 from benchmarks.case import llvm_command
-from benchmarks.corpus.driver import DEFAULT_OUT, ensure
 from benchmarks.corpus.host import BuildError, install, once, run
-from benchmarks.corpus.recipes import RECIPES
 from benchmarks.measure import run_once
-from benchmarks.store import CORPORA, check_and_remove, edit_folders, files_in, size_of, store_command
+from benchmarks.store import (
+    check_and_remove,
+    corpus_options,
+    edit_folders,
+    files_in,
+    print_table,
+    size_of,
+    store_command,
+)
 
 CLIENTS = 32
 HEADERS = ["algorithm", "functional", "map", "memory", "optional", "string", "vector"]
@@ -140,7 +145,7 @@ class Build:
         return seconds
 
 
-def measure(corpus: Path, nginx_program: Path, scratch: Path, runs: int) -> str:
+def measure(nginx_program: Path, corpus: Path, scratch: Path, runs: int) -> str:
     build = Build(corpus, scratch)
     rounds = []
     with nginx(nginx_program, scratch) as peer:
@@ -163,20 +168,12 @@ def measure(corpus: Path, nginx_program: Path, scratch: Path, runs: int) -> str:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.cache", description=__doc__)
-    parser.add_argument("names", nargs="*", metavar="CORPUS", help=f"default: {', '.join(CORPORA)}")
-    parser.add_argument("--corpora", type=Path, default=DEFAULT_OUT, metavar="DIR", help="default: %(default)s")
-    parser.add_argument("--runs", type=int, default=3, help="the rebuilds' times are medians; default: %(default)s")
-    args = parser.parse_args()
+    args = corpus_options("cache", __doc__, runs=3)
     install("ccache")
     for name in [name for name in os.environ if name.startswith("CCACHE_")]:
         del os.environ[name]
     nginx_program = once(args.corpora.resolve() / "nginx", fetch_nginx) / "usr/sbin/nginx"
-    print(HEADER)
-    for name in args.names or CORPORA:
-        corpus = ensure(args.corpora.resolve(), name, RECIPES[name])
-        with tempfile.TemporaryDirectory(dir=corpus.parent) as scratch:
-            print(measure(corpus, nginx_program, Path(scratch), args.runs), flush=True)
+    print_table(HEADER, args, partial(measure, nginx_program))
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ import os
 import shutil
 import subprocess
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
 from benchmarks.case import ferrule_command
@@ -117,17 +118,30 @@ def measure(corpus: Path, scratch: Path, runs: int) -> str:
     return f"| {' | '.join(cells)} |"
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.store", description=__doc__)
-    parser.add_argument("names", nargs="*", metavar="CORPUS", help=f"default: {', '.join(CORPORA)}")
+def new_parser(module: str, description: str | None) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog=f"python -m benchmarks.{module}", description=description)
     parser.add_argument("--corpora", type=Path, default=DEFAULT_OUT, metavar="DIR", help="default: %(default)s")
-    parser.add_argument("--runs", type=int, default=5, help="the times are medians; default: %(default)s")
-    args = parser.parse_args()
-    print(HEADER)
-    for name in args.names or CORPORA:
-        corpus = ensure(args.corpora.resolve(), name, RECIPES[name])
+    return parser
+
+
+def corpus_options(module: str, description: str | None, runs: int) -> argparse.Namespace:
+    parser = new_parser(module, description)
+    parser.add_argument("names", nargs="*", default=CORPORA, metavar="CORPUS", help=f"default: {', '.join(CORPORA)}")
+    parser.add_argument("--runs", type=int, default=runs, help="the times are medians; default: %(default)s")
+    return parser.parse_args()
+
+
+def print_table(header: str, options: argparse.Namespace, measure_row: Callable[[Path, Path, int], str]) -> None:
+    """`measure_row` is given a corpus, a scratch folder and the count of runs."""
+    print(header)
+    for name in options.names:
+        corpus = ensure(options.corpora.resolve(), name, RECIPES[name])
         with tempfile.TemporaryDirectory(dir=corpus.parent) as scratch:
-            print(measure(corpus, Path(scratch), args.runs), flush=True)
+            print(measure_row(corpus, Path(scratch), options.runs), flush=True)
+
+
+def main() -> None:
+    print_table(HEADER, corpus_options("store", __doc__, runs=5), measure)
 
 
 if __name__ == "__main__":

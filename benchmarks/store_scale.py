@@ -3,7 +3,6 @@
 Each case runs at two sizes, one ten times the other. The files are runs of lines from Python's own library.
 """
 
-import argparse
 import random
 import shutil
 import sysconfig
@@ -14,10 +13,9 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from benchmarks.corpus.driver import DEFAULT_OUT
 from benchmarks.corpus.host import once
 from benchmarks.measure import Cost, run_once
-from benchmarks.store import files_in, one_round, size_of, store_command
+from benchmarks.store import files_in, new_parser, one_round, size_of, store_command
 from ferrule.api.store import Store
 
 FILE_COUNTS = [10_000, 100_000]
@@ -114,9 +112,8 @@ CASES = {
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.store_scale", description=__doc__)
+    parser = new_parser("store_scale", __doc__)
     parser.add_argument("--only", choices=CASES)
-    parser.add_argument("--corpora", type=Path, default=DEFAULT_OUT, metavar="DIR", help="default: %(default)s")
     args = parser.parse_args()
     for name in [args.only] if args.only else CASES:
         header, counts, measure = CASES[name]

@@ -3,7 +3,6 @@
 The project is RE2, Google's regular expression library, as it comes in npm's `re2`: a release of each minor version.
 """
 
-import argparse
 import os
 import shutil
 import subprocess
@@ -12,9 +11,8 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks.case import llvm_command
-from benchmarks.corpus.driver import DEFAULT_OUT
 from benchmarks.corpus.host import in_parallel, install, once, run
-from benchmarks.store import check_and_remove, files_in, patch_size, size_of, store_command
+from benchmarks.store import check_and_remove, files_in, new_parser, patch_size, size_of, store_command
 
 VERSIONS = [
     "1.6.0",
@@ -109,8 +107,7 @@ def plot(rows: list[list[int]], path: Path) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.store_versions", description=__doc__)
-    parser.add_argument("--corpora", type=Path, default=DEFAULT_OUT, metavar="DIR", help="default: %(default)s")
+    parser = new_parser("store_versions", __doc__)
     parser.add_argument("--chart", type=Path, metavar="FILE", help="also draw the growth, as in docs/store-growth.svg")
     args = parser.parse_args()
     install(*(tool for tool in ("ccache", "npm", "zstd") if not shutil.which(tool)))
