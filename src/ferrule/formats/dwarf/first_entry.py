@@ -13,37 +13,29 @@ from cython.cimports.libc.stdint import int64_t
 
 from ferrule.core.numbers import MAX_U32
 from ferrule.core.span import Span, c_string, part, u32
+from ferrule.formats.dwarf.abbreviations import (
+    DW_AT_NAME,
+    DW_FORM_ADDRX,
+    DW_FORM_IMPLICIT_CONST,
+    DW_FORM_LINE_STRP,
+    DW_FORM_RNGLISTX,
+    DW_FORM_SDATA,
+    DW_FORM_STRING,
+    DW_FORM_STRP,
+    DW_FORM_STRX,
+    DW_FORM_STRX1,
+    DW_FORM_STRX4,
+    DW_FORM_UDATA,
+    DW_UT_SKELETON,
+    STRING_OFFSETS_HEADER_SIZE,
+    UNIT_VERSION,
+    VARIABLE,
+    fixed_size,
+)
 from ferrule.formats.macho.leb128 import Stream
 
-DW_AT_NAME = 0x03
 DW_AT_COMP_DIR = 0x1B
-
-DW_FORM_ADDR = 0x01
-DW_FORM_DATA2 = 0x05
-DW_FORM_DATA4 = 0x06
-DW_FORM_DATA8 = 0x07
-DW_FORM_STRING = 0x08
-DW_FORM_DATA1 = 0x0B
-DW_FORM_FLAG = 0x0C
-DW_FORM_SDATA = 0x0D
-DW_FORM_STRP = 0x0E
-DW_FORM_UDATA = 0x0F
-DW_FORM_SEC_OFFSET = 0x17
-DW_FORM_FLAG_PRESENT = 0x19
-DW_FORM_STRX = 0x1A
-DW_FORM_ADDRX = 0x1B
-DW_FORM_LINE_STRP = 0x1F
-DW_FORM_IMPLICIT_CONST = 0x21
-DW_FORM_RNGLISTX = 0x23
-DW_FORM_STRX1 = 0x25
-DW_FORM_STRX4 = 0x28
-DW_FORM_ADDRX1 = 0x29
-DW_FORM_ADDRX4 = 0x2C
-
 DW_UT_COMPILE = 1
-DW_UT_SKELETON = 4
-UNIT_VERSION = 4
-STRING_OFFSETS_HEADER_SIZE = 8
 
 
 @cython.final
@@ -129,23 +121,8 @@ class FirstEntry:
             return self.forms.uleb() & MAX_U32
         if form == DW_FORM_STRING:
             return self.values.text().size
-        size = self.size_of(form)
-        return self.values.fixed(size) & MAX_U32 if size >= 0 else -1
-
-    @cython.cfunc
-    @cython.nogil
-    def size_of(self, form: int64_t) -> int64_t:
-        if form in (DW_FORM_STRP, DW_FORM_LINE_STRP, DW_FORM_DATA4, DW_FORM_SEC_OFFSET):
-            return 4
-        if DW_FORM_STRX1 <= form <= DW_FORM_ADDRX4:
-            return (form - DW_FORM_STRX1) % 4 + 1
-        if form in (DW_FORM_DATA1, DW_FORM_FLAG):
-            return 1
-        if form in (DW_FORM_DATA2, DW_FORM_DATA8):
-            return 2 if form == DW_FORM_DATA2 else 8
-        if form == DW_FORM_ADDR:
-            return self.address_size
-        return 0 if form == DW_FORM_FLAG_PRESENT else -1
+        size = fixed_size(form, self.address_size)
+        return self.values.fixed(size) & MAX_U32 if size != VARIABLE else -1
 
     @cython.cfunc
     @cython.nogil
