@@ -192,6 +192,11 @@ def test_a_name_cannot_command_the_terminal():
     assert r"\xff\xe9z" in run("ferrule", "size", "out.exe", env={"PYTHONIOENCODING": "ascii"}).out
 
 
+def test_a_section_without_a_name():
+    write("app.exe", Path(pe_program()).read_bytes().replace(b".text\0", bytes(6), 1))
+    assert "" in measured("app.exe")["section"] and ".rdata" in run("ferrule", "size", "app.exe").out
+
+
 def test_bad_input():
     pe_program()
     write("short.exe", Path("app.exe").read_bytes()[:1500])

@@ -29,6 +29,8 @@ The manual is docs/size-and-why.md."""
 USUAL_VIEWS: list[View] = ["section", "library", "object", "namespace", "template", "symbol"]
 USUAL_ROWS = 10
 NARROWEST_NAME = 30
+NARROWEST_FIGURE = 12
+SNIFFED_SIZE = 1024
 
 
 def make_parser() -> argparse.ArgumentParser:
@@ -67,7 +69,9 @@ def total_of(name: str, rows: list[Row]) -> Row:
 
 def print_table(view: View, headings: list[str], rows: list[tuple[list[str], str]], colours: list[str]) -> None:
     """A row is its figures and its name. Only a terminal has long names cut short."""
-    widths = [max(12, *map(len, column)) for column in zip(headings, *(cells for cells, _ in rows), strict=True)]
+    widths = [
+        max(NARROWEST_FIGURE, *map(len, column)) for column in zip(headings, *(cells for cells, _ in rows), strict=True)
+    ]
     room = max(shutil.get_terminal_size().columns - sum(widths) - len(widths) - 1, NARROWEST_NAME)
     is_terminal = sys.stdout.isatty()
     print("\n" + paint(" ".join([*map(str.rjust, headings, widths), "", view]), BOLD))
@@ -76,7 +80,9 @@ def print_table(view: View, headings: list[str], rows: list[tuple[list[str], str
         if is_terminal and len(name) > room:
             name = name[: room - 1] + "…"
         first, *others = map(str.rjust, cells, widths)
-        print(paint(first, colour) if colour else first, *others, "", paint(name, FAINT) if name[0] == "[" else name)
+        print(
+            paint(first, colour) if colour else first, *others, "", paint(name, FAINT) if name.startswith("[") else name
+        )
 
 
 def print_sizes(sizes: Sizes, views: list[View], top: int) -> None:
@@ -129,7 +135,7 @@ def write_page(path: str, old: Sizes | None, new: Sizes) -> None:
     """`--html` takes a value, and a user who thinks otherwise names a binary there."""
     if os.path.isfile(path):
         with open(path, "rb") as file:
-            if b"\0" in file.read(1024):
+            if b"\0" in file.read(SNIFFED_SIZE):
                 raise FerruleError(f"{path} is a binary file, so --html will not replace it")
     with Outputs() as outputs:
         outputs.write(path, report.treemap(new, since=old).encode())

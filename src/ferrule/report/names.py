@@ -5,6 +5,7 @@ from __future__ import annotations
 from ferrule.core.names import demangle
 
 IMPORT_PREFIXES = {b"__imp_": "import of ", b".refptr.": "pointer to "}
+IMPORT_STARTS = tuple(IMPORT_PREFIXES)
 # Rust's older mangling is C++'s, with escapes for punctuation and a last part that is `h` and 16 digits.
 RUST_HASH_SIZE = len("::h") + 16
 RUST_ESCAPES = {"$LT$": "<", "$GT$": ">", "$RF$": "&", "$BP$": "*", "$LP$": "(", "$RP$": ")", "$C$": ",", "..": "::"}
@@ -12,7 +13,7 @@ RUST_ESCAPES = {"$LT$": "<", "$GT$": ">", "$RF$": "&", "$BP$": "*", "$LP$": "(",
 
 def readable(name: bytes, prefix: bytes = b"") -> str:
     """Return a name as the source has it. `prefix` is what the platform puts before such names."""
-    if name.startswith((b"__imp_", b".refptr.")):
+    if name.startswith(IMPORT_STARTS):
         start = next(each for each in IMPORT_PREFIXES if name.startswith(each))
         rest = name.removeprefix(start)
         return IMPORT_PREFIXES[start] + demangle(rest.removeprefix(prefix))

@@ -6,11 +6,12 @@ from collections import Counter
 from typing import NamedTuple
 
 from ferrule.core.arena import Arena
-from ferrule.report.size.pieces import LINKER, PADDING, PADDING_SYMBOL, UNKNOWN, Marks, Pieces
+from ferrule.report.size.pieces import FIRST_OBJECT, LINKER, PADDING, PADDING_SYMBOL, UNKNOWN, Marks, Pieces
 
 PADDING_NAME = "[padding]"
 SPECIAL_OWNERS = {PADDING: PADDING_NAME, UNKNOWN: "[unknown]", LINKER: "[linker]"}
 NO_LIBRARY = "[no library]"
+NOT_A_BINARY = "not a PE or Mach-O program or library"
 
 
 class Owner(NamedTuple):
@@ -43,7 +44,7 @@ class Binary:
         self.symbol_prefix = b""  # what the platform puts before a name from the source
 
     def owner_number(self, owner: Owner) -> int:
-        return self.owners.setdefault(owner, len(SPECIAL_OWNERS) + 1 + len(self.owners))
+        return self.owners.setdefault(owner, FIRST_OBJECT + len(self.owners))
 
     def account_for(self, regions: list[Region]) -> None:
         """Count each byte of the file once: for the first region that holds it, or as lying between regions."""

@@ -12,7 +12,7 @@ from ferrule.formats.macho.fat import is_fat, read_slices
 from ferrule.formats.macho.header import is_macho
 from ferrule.formats.macho.image_reader import CPU_NAMES, FUNCTION_STARTS, ImageReader, size_in_file
 from ferrule.formats.macho.object import LARGEST_ADDRESS
-from ferrule.report.size.binary import Binary, Owner, Region
+from ferrule.report.size.binary import NOT_A_BINARY, Binary, Owner, Region
 from ferrule.report.size.macho_marks import mark_function_starts, mark_symbols
 from ferrule.report.size.pieces import LINKER, UNKNOWN, Marks
 
@@ -31,7 +31,7 @@ def read_macho(source: Source) -> Binary:
     binary.symbol_prefix = b"_"
     slices = list(read_slices(source.data).values()) if is_fat(source.data) else [source.data]
     if not slices or not all(map(is_macho, slices)):
-        raise FormatError("not a PE or Mach-O program or library")
+        raise FormatError(NOT_A_BINARY)
     images = [ImageReader(data) for data in slices]
     starts = [address_of(data) - address_of(source.data) for data in slices]
     names = [CPU_NAMES.get(image.header.cpu, hex(image.header.cpu)) for image in images]

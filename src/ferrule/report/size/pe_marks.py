@@ -4,7 +4,7 @@ import cython
 from cython.cimports.libc.stdint import int64_t
 
 from ferrule.core.columns import Column32
-from ferrule.core.span import Span, borrow, c_string, ends_with, part, starts_with, u8, u16, u32
+from ferrule.core.span import Span, borrow, c_string, ends_with, part, starts_with, u16, u32
 from ferrule.formats.codeview.records import record_kind, record_size
 from ferrule.formats.codeview.symbols import (
     DATA_NAME,
@@ -17,7 +17,7 @@ from ferrule.formats.codeview.symbols import (
     S_LTHREAD32,
     S_PUB32,
 )
-from ferrule.formats.coff.object import SYMBOL_AUX_COUNT_FROM_END, SYMBOL_VALUE, CoffObject
+from ferrule.formats.coff.object import SYMBOL_VALUE, CoffObject, aux_count
 from ferrule.formats.pdb.contributions import (
     CONTRIBUTION_LENGTH,
     CONTRIBUTION_MODULE,
@@ -117,7 +117,7 @@ class PeMarker:
                 name = tables.name(symbol, tables.symbol_name_offset(symbol))
                 address = self.address_of(tables.section_number(symbol), u32(symbol, SYMBOL_VALUE))
                 self.marks.add(address, SAME_OWNER, NAMELESS if starts_with(name, b".") else rank_of(name), name)
-                index += 1 + u8(symbol, symbol.size - SYMBOL_AUX_COUNT_FROM_END)
+                index += 1 + aux_count(symbol)
 
 
 @cython.cfunc

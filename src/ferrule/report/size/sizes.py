@@ -15,7 +15,7 @@ from ferrule.formats.macho.header import is_macho
 from ferrule.formats.pe.image_reader import is_image
 from ferrule.report.names import readable
 from ferrule.report.scopes import PathFinder
-from ferrule.report.size.binary import PADDING_NAME, Binary
+from ferrule.report.size.binary import NOT_A_BINARY, PADDING_NAME, Binary
 from ferrule.report.size.macho import read_macho
 from ferrule.report.size.pe import read_pe
 from ferrule.report.size.pieces import Pieces, numbers_of
@@ -135,7 +135,7 @@ def read_binary(path: str, pdb: str | None) -> Binary:
             if is_image(source.data):
                 return read_pe(source, files, pdb)
             if not is_macho(source.data) and not is_fat(source.data):
-                raise FormatError("not a PE or Mach-O program or library")
+                raise FormatError(NOT_A_BINARY)
             if pdb is not None:
                 raise FormatError("a Mach-O file has no PDB")
             return read_macho(source)

@@ -14,6 +14,8 @@ from ferrule.report.scopes import PathFinder
 from ferrule.report.why.program import Kind, Program, Symbol
 
 KINDS_IN_ORDER = get_args(Kind)
+# How well a name matches. A pattern or a signature that matches ranks as True.
+NO_MATCH, END_OF_NAME, WHOLE_NAME, WHOLE_TEXT = 0, 2, 3, 4
 
 
 class Matcher:
@@ -64,13 +66,13 @@ class Matcher:
         if self.is_pattern:
             return any(fnmatchcase(each, wanted) for each in (name, text, os.fsdecode(symbol.name)))
         if text == wanted:
-            return 4
+            return WHOLE_TEXT
         if "(" in wanted or "<" in wanted or "operator" in wanted:
             is_same = name == self.qualified(wanted) or name.endswith("::" + self.qualified(wanted))
             pattern = re.escape(wanted.replace(" ", "")).replace(r"\(\)", r"\((void)?\)") + r"(?!\w)"
             return is_same and bool(re.search(pattern, text.replace(" ", "")))
         name = "" if text.startswith("pointer to ") else re.sub(r"@\d+$", "", name)  # x86's size of the arguments
-        return 3 if name == wanted else 2 if name.endswith("::" + wanted) else 0
+        return WHOLE_NAME if name == wanted else END_OF_NAME if name.endswith("::" + wanted) else NO_MATCH
 
     def files(self) -> list[int]:
         """A member may be named alone, a library stands for its members, and a path may be just its end."""
