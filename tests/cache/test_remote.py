@@ -13,6 +13,7 @@ import pytest
 
 from ferrule.core.errors import FerruleError
 from ferrule.store.collect import collect
+from ferrule.store.remote import head
 from ferrule.store.remote.bucket import Bucket, BucketError
 from ferrule.store.remote.lease import LeaseLostError
 from ferrule.store.remote.store import open_remote
@@ -178,6 +179,12 @@ def test_writing_is_refused_where_it_would_not_be_safe(service, url, monkeypatch
     with pytest.raises(FerruleError, match="head is missing"), remote("store", url, write=True):
         pass
     assert "NoSuchBucket" in ferrule_store("list", "--remote", "s3://no-such-bucket", status=1).err
+
+
+@pytest.mark.parametrize("field", [{"expires": "soon"}, {"epoch": None}, {"snapshots": {"a.snapshot": 1}}])
+def test_a_malformed_head_is_damage(field):
+    with pytest.raises(FerruleError, match="head is malformed"):
+        head.decode_head(head.EMPTY._replace(**field).encode(), "head")
 
 
 def test_a_reader_rebuilds_its_index_and_its_copies(url):

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from ferrule.store import adding
+from ferrule.store import adding, pools
 from ferrule.store.capture import add_snapshot
 from ferrule.store.collect import collect
 from ferrule.store.restore import restore_snapshot
@@ -84,7 +84,7 @@ def test_the_store_and_pipes_are_left_out_of_a_snapshot():
 
 
 def test_one_object_restores_without_reading_the_others(builds, monkeypatch):
-    monkeypatch.setattr(adding, "GROUP_MEMORY", 1)
+    monkeypatch.setattr(pools, "GROUP_MEMORY", 1)
     add_snapshot(Store("store", create=True, threads=1), "one", "one")
     store, read = Store("store"), []
     original = store.packs.read

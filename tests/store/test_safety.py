@@ -14,11 +14,11 @@ import pytest
 import zstandard
 
 from ferrule.core.errors import FerruleError
-from ferrule.store import snapshots
+from ferrule.store import manifests, snapshots
 from ferrule.store.capture import add_snapshot
 from ferrule.store.collect import collect
+from ferrule.store.damage import checksum_of, with_checksum
 from ferrule.store.envelopes.entries import open_entry
-from ferrule.store.files import checksum_of, with_checksum
 from ferrule.store.restore import restore_snapshot
 from ferrule.store.server.cache import Limits
 from ferrule.store.server.upkeep import open_cache
@@ -219,9 +219,9 @@ def test_a_manifest_cannot_lead_outside(path):
     store = Store("store", create=True)
     os.mkdir("outside")
     with store.using(), store.batch() as batch:
-        link = snapshots.Entry("link", snapshots.LINK, 0o777, 0, 0, "../outside")
-        file = snapshots.Entry(path.format(os.getcwd()), snapshots.FILE, 0o644, 0, 1, batch.add(b"x", b"").hex())
-        manifest = batch.add(snapshots.encode_manifest([link, file]), b"")
+        link = manifests.Entry("link", manifests.LINK, 0o777, 0, 0, "../outside")
+        file = manifests.Entry(path.format(os.getcwd()), manifests.FILE, 0o644, 0, 1, batch.add(b"x", b"").hex())
+        manifest = batch.add(manifests.line_of(link) + manifests.line_of(file), b"")
     snapshots.write_snapshot(store, snapshots.Snapshot("bad", 0, manifest.hex(), 1, 1), replace=False)
     os.mkdir("out")
     os.symlink("../outside", "out/link")
@@ -267,3 +267,11 @@ def test_the_sheaves_envelopes_and_journal_of_version_2_are_read():
         for key, files in (("12/3", [inside, b"a warning"]), ("a/b/c/abc0", [inside])):
             opened = open_entry(key, cache.get(key), 1 << 20)
             assert [opened.data[start:end] for start, end in opened.files] == files
+
+
+def test_a_record_is_read_whole_though_the_system_gives_it_in_portions(monkeypatch):
+    """As Linux does from 2 GiB on."""
+    value, pread = os.urandom(5000), os.pread
+    Store("store", create=True).put("key", value)
+    monkeypatch.setattr(os, "pread", lambda file, size, offset: pread(file, min(size, 1000), offset))
+    assert Store("store").get("key") == value

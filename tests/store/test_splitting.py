@@ -1,9 +1,10 @@
 import random
+import struct
 from pathlib import Path
 
 import pytest
 
-from ferrule.store import adding
+from ferrule.store import adding, members, pools
 from ferrule.store.blocks import HEADER_SIZE, Blocks
 from ferrule.store.capture import add_snapshot
 from ferrule.store.restore import restore_snapshot
@@ -111,7 +112,8 @@ def test_an_archive_shares_its_members_with_loose_objects(builds, layout):
 
 
 def test_large_files_go_in_slices_and_large_archives_in_members(builds, monkeypatch):
-    monkeypatch.setattr(adding, "SLICE_SIZE", 10_000)
+    for module in (adding, members):
+        monkeypatch.setattr(module, "SLICE_SIZE", 10_000)
     noise = random.Random(1).randbytes(95_000)
     write("one/noise", noise)
     write("one/more noise", noise + b"!")
@@ -145,7 +147,7 @@ def test_an_object_that_does_not_come_back_the_same_is_split_less(builds):
 
 
 def test_a_full_pool_is_followed_by_another(builds, monkeypatch):
-    monkeypatch.setattr(adding, "POOL_BLOCKS", 300)
+    monkeypatch.setattr(pools, "POOL_BLOCKS", 300)
     store = Store("store", create=True)
     for name in builds:
         add_snapshot(store, name, name)
@@ -200,3 +202,19 @@ def test_the_instances_of_a_template_share_their_models():
     assert len(streams["child known tokens"]) > len(streams["child tokens"])
     assert workshop.groups.check(blocks, 1, len(blocks.starts), streams) == len(blocks.heap) - HEADER_SIZE
     assert len(workshop.parts.written_streams().get("exceptions", b"")) < 20  # the types of `this` need none
+
+
+def overlapping_elf(names, symbols, copies):
+    """An object with a string table, symbols that start at these places in it, and more sections over the same bytes."""
+    table = b"".join(struct.pack("<I20x", offset) for offset in symbols)
+    sections = [(0, 0, 0, 0), (3, 64, len(names), 0), (2, 64 + len(names), len(table), 1)]
+    sections += [(1, 64, len(names), 0)] * copies
+    headers = b"".join(struct.pack("<4xI16xQQI20x", *section) for section in sections)
+    start = struct.pack("<6s10xH22xQ12xHH", b"\x7fELF\2\1", 1, 64 + len(names) + len(table), len(sections), 1)
+    return start + names + table + headers
+
+
+@pytest.mark.parametrize(("symbols", "copies", "kind"), [(3, 0, "elf"), (3, 500, "plain"), (500, 0, "plain")])
+def test_sections_or_names_that_overlap_many_times_are_not_each_copied(symbols, copies, kind):
+    write("odd.o", overlapping_elf(b"\0" + b"name" * 10_000 + b"\0", range(symbols), copies))
+    assert put_and_inspect("odd.o")[0].kind == kind

@@ -1,6 +1,7 @@
 """`ferrule store`."""
 
 import argparse
+import gc
 import io
 import json
 import os
@@ -10,17 +11,19 @@ import time
 from contextlib import nullcontext
 from typing import Any, NoReturn
 
-from ferrule import __version__
 from ferrule.api.store import Store
+from ferrule.cli.parsers import VERSION
 from ferrule.cli.quantities import AGE_UNITS, parse_age, parse_size, quantity
 from ferrule.cli.report import Reporter
 from ferrule.core.errors import FerruleError
+from ferrule.store.files import naming_files
 
 DEFAULT_PORT = 8080
 LAST_PORT = 65535
 WRITING_COMMANDS = ("add", "remove", "gc", "push")
 DIFF_MARKS = {"added": "+", "removed": "-", "changed": "M", "mode": "P"}
 PATHS_SHOWN = 5
+OBJECTS_BETWEEN_COLLECTIONS = 1_000_000  # a manifest's entries form no cycles, and searching them for one is slow
 
 
 def make_parser() -> argparse.ArgumentParser:
@@ -32,7 +35,7 @@ def make_parser() -> argparse.ArgumentParser:
     common.add_argument("--threads", type=quantity({"": 1}, "4"), metavar="N", help="default: one for each processor")
     common.add_argument("--progress", action=argparse.BooleanOptionalAction, help="default: on a terminal")
     parser = argparse.ArgumentParser("ferrule store", description="Keep many builds in little space.", parents=[common])
-    parser.add_argument("--version", action="version", version=f"ferrule {__version__}")
+    parser.add_argument("--version", action="version", version=VERSION)
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
     def command(name: str, summary: str, *operands: str) -> argparse.ArgumentParser:
@@ -51,9 +54,9 @@ def make_parser() -> argparse.ArgumentParser:
     command("diff", "list the paths that differ between two snapshots", "a", "b")
     command("verify", "check every byte, and rebuild the index")
     command("remove", "forget snapshots; gc frees their bytes").add_argument("names", nargs="+", metavar="NAME")
-    gc = command("gc", "free what no snapshot needs")
-    gc.add_argument("--max-size", type=parse_size, help="remove the oldest until it fits")
-    gc.add_argument("--max-age", type=parse_age, help="remove what was added longer ago")
+    collect = command("gc", "free what no snapshot needs")
+    collect.add_argument("--max-size", type=parse_size, help="remove the oldest until it fits")
+    collect.add_argument("--max-age", type=parse_age, help="remove what was added longer ago")
     for name, summary in (("push", "copy snapshots to --remote"), ("pull", "copy snapshots from --remote")):
         copying = command(name, summary)
         copying.add_argument("names", nargs="*", default=[], metavar="NAME", help="default: all")
@@ -94,18 +97,15 @@ class Command:
         self.bar_lock = threading.Lock()
 
     def run(self) -> None:
-        options = self.options
         try:
-            if options.command == "serve":
-                self.serve()
-            else:
-                self.run_on_store()
-        except BrokenPipeError:
-            raise
-        except OSError as error:
-            self.fail(FerruleError(f"{os.fsdecode(error.filename or options.dir)}: {error.strerror}"))
+            with naming_files(self.options.dir):
+                if self.options.command == "serve":
+                    self.serve()
+                else:
+                    self.run_on_store()
         except FerruleError as error:
-            self.fail(error)
+            self.show({"errors": error.messages}, [])
+            raise
 
     def serve(self) -> None:
         from ferrule.cli.store_serve import run_server
@@ -118,6 +118,7 @@ class Command:
 
     def run_on_store(self) -> None:
         options, command = self.options, self.options.command
+        gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
         if command == "add":
             os.stat(options.folder)  # a mistyped folder should not leave a new store behind
         create = command == "add" or (bool(options.remote) and command != "push")
@@ -136,10 +137,6 @@ class Command:
         copied = [source.copy_to(target, name, replace=self.options.replace, progress=self.progress) for name in names]
         lines = [f"{name}: {objects} new files, stored in {readable(stored)}" for name, objects, stored in copied]
         self.show([each._asdict() for each in copied], lines)
-
-    def fail(self, error: FerruleError) -> NoReturn:
-        self.show({"errors": error.messages}, [])
-        raise error
 
     def progress(self, done: int, total: int) -> None:
         if self.options.progress:

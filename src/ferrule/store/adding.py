@@ -1,41 +1,34 @@
 """Adding objects. A batch is one new pack, which one process at a time may be writing."""
 
+import io
 import json
-import mmap
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import partial
 from typing import BinaryIO
 
 import xxhash
 from blake3 import blake3
 
-from ferrule.core.columns import Column8
-from ferrule.core.errors import FerruleError, FormatError
+from ferrule.core.errors import FerruleError
+from ferrule.core.host import map_file
 from ferrule.core.threads import Workers
-from ferrule.formats.archive.reader import HEADER_SIZE, SIGNATURE, SIZE_FIELD, Archive
-from ferrule.store.bundles import Bundler, Streams, needs_frame
-from ferrule.store.files import DamageError
-from ferrule.store.packs import NO_POOL, Group, PackWriter, StoredObject
-from ferrule.store.reading import COMPOSITE, FIRST_BLOCK, MISFITS, PLAIN, Pool, Reader, Tools
+from ferrule.formats.archive.reader import SIGNATURE
+from ferrule.store.bundles import LEVEL, Streams
+from ferrule.store.damage import DamageError
+from ferrule.store.members import HEAD_SIZE, SLICE_SIZE, Member, archive_members, slices
+from ferrule.store.packs import NO_POOL, PackWriter, StoredObject
+from ferrule.store.pools import PoolFiller
+from ferrule.store.reading import COMPOSITE, LARGEST_SPLIT, MISFITS, PLAIN, Pool, Reader, Tools
 from ferrule.store.split.plans import EVERYTHING, WITHOUT_DEBUG_INFO
 from ferrule.store.split.workshop import object_format
 
-POOL_MEMORY = 512 << 20  # a pool that has reached either limit takes no more objects
-POOL_BLOCKS = 6_000_000
-POOLS_PER_PACK = 1000  # a pool's number is that of the pack that started it, times this, plus a count
-GROUP_MEMORY = 16 << 20
-LARGEST_SPLIT = 256 << 20
-SLICE_SIZE = 16 << 20  # of a large file that is not split
-SMALLEST_MEMBER = 1024  # a smaller one stays in its archive's glue
-HEAD_SIZE = 64
+MOSTLY_SHARED = 4  # an object with fewer new blocks than one in so many probably has a close relative
 LONGEST_CHAIN = 12
 WORTHWHILE_DELTA = 0.7
 WORTHWHILE_IN_FAMILY = 0.5
 BRINGERS_SEARCHED = 2000
 NO_NAME = 0
-Member = tuple[int, int, bytes]  # its start, end and name
 
 
 class Batch:
@@ -45,17 +38,11 @@ class Batch:
         self.reader = reader
         self.index = reader.index
         self.pack = pack
-        self.tip = tip
-        self.workers = workers
+        self.filler = PoolFiller(reader, pack, tip, workers)
         self.lock = threading.Lock()
         self.seen: set[bytes] = set()
         self.family_heads: dict[int, tuple[StoredObject, Streams]] = {}
         self.bringers: list[tuple[StoredObject, bytes]] = []
-        self.sound_ends: dict[int, int] = {}
-        self.pool: Pool | None = None
-        self.pools_started = 0
-        self.group_first = FIRST_BLOCK
-        self.group_heap = 0
 
     def add_file(self, file: BinaryIO, size: int, name: bytes) -> tuple[bytes, int]:
         """Return the id, and the size that the file had when it was read."""
@@ -65,9 +52,8 @@ class Batch:
             data = file.read()
             return self.add(data, name), len(data)
         members = []
-        if head.startswith(SIGNATURE):
-            with mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as mapped, memoryview(mapped) as view:
-                members = archive_members(view)
+        if head.startswith(SIGNATURE) and (mapping := map_file(file.fileno(), size)):
+            members = archive_members(memoryview(mapping))  # type: ignore[arg-type]
         return self.add_composite(file.read, size, members or slices(size), name), size
 
     def add(self, data: bytes, name: bytes, members: Sequence[Member] = ()) -> bytes:
@@ -76,14 +62,7 @@ class Batch:
             members = archive_members(memoryview(data))
         if not members:
             return self.add_whole(data, name)
-        at = 0
-
-        def read(size: int) -> bytes:
-            nonlocal at
-            at += size
-            return data[at - size : at]
-
-        return self.add_composite(read, len(data), members, name)
+        return self.add_composite(io.BytesIO(data).read, len(data), members, name)
 
     def add_composite(self, read: Callable[[int], bytes], size: int, members: Sequence[Member], name: bytes) -> bytes:
         digest = blake3()
@@ -114,14 +93,21 @@ class Batch:
             return self.add(data, b"")
         return self.add_whole(data, b"%s(%s)" % (owner, name) if owner else b"")
 
-    def add_whole(self, data: bytes, name: bytes, *, may_split: bool = True) -> bytes:
+    def add_whole(self, data: bytes, name: bytes) -> bytes:
         id = blake3(data).digest()
         if self.is_new(id):
             with self.reader.tools() as tools:
-                kind = object_format(data) if may_split and len(data) <= LARGEST_SPLIT else None
+                kind = object_format(data) if len(data) <= LARGEST_SPLIT else None
                 depths = range(EVERYTHING, WITHOUT_DEBUG_INFO - 1, -1)
                 if not (kind and any(self.try_split(Draft(id, kind, len(data), name), data, n, tools) for n in depths)):
                     self.write(Draft(id, PLAIN, len(data), name), {"bytes": data}, tools)
+        return id
+
+    def add_plain(self, data: bytes, name: bytes, level: int = LEVEL) -> bytes:
+        id = blake3(data).digest()
+        if self.is_new(id):
+            with self.reader.tools() as tools:
+                self.write(Draft(id, PLAIN, len(data), name), {"bytes": data}, tools, level)
         return id
 
     def add_to_family(self, data: bytes, family: bytes) -> bytes:
@@ -155,24 +141,10 @@ class Batch:
         if record is None:
             return True
         try:
-            for link in self.reader.chain(record):
-                self.reader.packs.read(link.place)
+            self.reader.check_chain(record)
         except DamageError:
             return True
-        return record.pool != NO_POOL and self.sound_end(record.pool) < record.end
-
-    def sound_end(self, pool: int) -> int:
-        """Return the first block of a pool that is missing or damaged."""
-        if pool not in self.sound_ends:
-            end = FIRST_BLOCK
-            with suppress(DamageError):
-                for group in self.index.groups_of(pool):
-                    if group.first != end:
-                        break
-                    self.reader.packs.read(group.place)
-                    end = group.end
-            self.sound_ends[pool] = end
-        return self.sound_ends[pool]
+        return record.pool != NO_POOL and self.filler.sound_end(record.pool) < record.end
 
     def try_split(self, draft: "Draft", data: bytes, depth: int, tools: Tools) -> bool:
         """Store an object in pieces, if it comes back the same from them."""
@@ -194,46 +166,14 @@ class Batch:
 
     def share(self, draft: "Draft", tools: Tools) -> Pool:
         sharer = tools.workshop.sharer
-        with self.lock:
-            pool = self.pool = self.pool or self.open_pool()
-            with pool.lock:
-                draft.pool, draft.first_new = pool.number, pool.end
-                sharer.share(pool.blocks)
-                draft.end = pool.findable = pool.end
-            first, heap = self.group_first, len(pool.blocks.heap)
-            is_full = not has_room(heap, pool.end)
-            ends_group = is_full or heap - self.group_heap >= GROUP_MEMORY
-            if ends_group:
-                self.group_first, self.group_heap = pool.end, heap
-            if is_full:
-                self.pool, self.tip = None, []
-        if ends_group and first < draft.end:
-            write_group(self.pack, pool, first, draft.end, None, tools)
+        pool, draft.first_new, draft.end = self.filler.share(tools)
+        draft.pool = pool.number
         sharer.describe(pool.blocks, draft.first_new)
-        if 4 * (draft.end - draft.first_new) < len(sharer.numbers):
+        if MOSTLY_SHARED * (draft.end - draft.first_new) < len(sharer.numbers):
             draft.telling_block = sharer.latest_shared
         return pool
 
-    def open_pool(self) -> Pool:
-        """Go on with the last pool if it has room and all of it is there, or else start one."""
-        number, end = self.tip or (NO_POOL, FIRST_BLOCK)
-        groups = self.index.groups_of(number)
-        if not groups or not has_room(sum(group.memory for group in groups), end) or self.sound_end(number) != end:
-            number, groups = self.pack.number * POOLS_PER_PACK + self.pools_started, []
-            self.pools_started += 1
-        pool = self.reader.pool(number)
-
-        def load(group: Group) -> None:
-            with self.reader.tools() as tools:
-                self.reader.load(pool, group, tools)
-
-        self.workers.for_each([group for group in groups if not pool.has(group)], load)
-        with pool.lock:
-            pool.blocks.index_from(pool.findable)
-        self.group_first, self.group_heap = pool.end, len(pool.blocks.heap)
-        return pool
-
-    def write(self, draft: "Draft", streams: Streams, tools: Tools) -> None:
+    def write(self, draft: "Draft", streams: Streams, tools: Tools, level: int = LEVEL) -> None:
         """Code the streams against the last object of the same name, or else against one with the same blocks."""
         namesake = self.index.latest_named(draft.name, draft.pool) if draft.name != NO_NAME else None
         base, base_bundle = namesake, None
@@ -245,7 +185,7 @@ class Batch:
                 known = tools.bundler.unpack(base_bundle, {}) if base_bundle else self.reader.streams(base, tools)
                 bundle = tools.bundler.pack(streams, known)
         if bundle is None or namesake is None:
-            alone = tools.bundler.pack(streams, {})
+            alone = tools.bundler.pack(streams, {}, level)
             if bundle is None or len(bundle) > WORTHWHILE_DELTA * len(alone):
                 bundle, base = alone, None
         record = self.enter(draft, base, bundle)
@@ -267,12 +207,7 @@ class Batch:
         return record
 
     def finish(self) -> None:
-        if self.pool:
-            if self.group_first < self.pool.end:
-                with self.reader.tools() as tools:
-                    write_group(self.pack, self.pool, self.group_first, self.pool.end, None, tools, self.workers)
-            self.tip = [self.pool.number, self.pool.end]
-        self.pack.contents.tip.extend(self.tip)
+        self.pack.contents.tip.extend(self.filler.finish())
         self.pack.finish()
 
 
@@ -286,57 +221,3 @@ class Draft:
         self.name = xxhash.xxh32_intdigest(name) if name else NO_NAME
         self.pool = NO_POOL
         self.first_new = self.end = self.telling_block = 0
-
-
-def may_be_split(data: bytes) -> bool:
-    """Every object has a zero near its start, so most text is ruled out at once."""
-    return data.startswith(SIGNATURE) or (data.find(0, 0, HEAD_SIZE) >= 0 and object_format(data) is not None)
-
-
-def has_room(memory: int, blocks: int) -> bool:
-    return memory < POOL_MEMORY and blocks < POOL_BLOCKS
-
-
-def write_group(
-    pack: PackWriter, pool: Pool, first: int, end: int, marks: Column8 | None, tools: Tools, idle: Workers | None = None
-) -> None:
-    """Threads that are `idle` help to compress."""
-    streams = tools.workshop.groups.encode(pool.blocks, first, end, marks)
-    frames: Streams = {}
-    memory = 0
-
-    def check() -> None:
-        nonlocal memory
-        memory = tools.workshop.groups.check(pool.blocks, first, end, streams)
-
-    def compress(name: str) -> None:
-        frames[name] = Bundler().compress(streams[name], b"")
-
-    long = sorted((name for name, data in streams.items() if needs_frame(data, b"")), key=lambda n: -len(streams[n]))
-    tasks: list[Callable[[], None]] = [check, *(partial(compress, name) for name in long)]
-    (idle or Workers(1)).for_each(tasks, lambda task: task())
-    live = end - first if marks is None else count_marked(marks, first, end)
-    place = pack.add(tools.bundler.assemble(streams, {}, frames))
-    pack.contents.groups.append(Group(pool.number, first, end, live, memory, place))
-
-
-def count_marked(marks: Column8, first: int, end: int) -> int:
-    return bytes(marks.view()[first:end]).count(1)
-
-
-def slices(size: int) -> list[Member]:
-    return [(at, min(at + SLICE_SIZE, size), b"%d" % at) for at in range(0, size, SLICE_SIZE)]
-
-
-def archive_members(data: memoryview) -> list[Member]:
-    """Return each member that is worth storing by itself. A damaged archive has none."""
-    found = []
-    try:
-        for member in Archive(data).members():
-            header = data[member.offset : member.offset + HEADER_SIZE]
-            end = member.offset + HEADER_SIZE + int(bytes(header[SIZE_FIELD]))
-            if len(member.data) >= SMALLEST_MEMBER:
-                found.append((end - len(member.data), end, member.name or b"?"))
-    except FormatError:
-        return []
-    return found

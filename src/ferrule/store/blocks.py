@@ -29,6 +29,7 @@ HEADER_SIZE = 12
 NO_BLOCK = 0
 
 HEAP_ROOM = 640 << 20  # address space for a full pool, which costs nothing until it is used
+LARGEST_BACKED = 32 << 20  # a group that claims more gets its pages only as it fills them
 BLOCK_ROOM = 1 << 24
 FIRST_SLOT_BITS = 12
 TAG_BITS = 32
@@ -92,6 +93,9 @@ class Blocks:
         while self.filling and (self.heap.size + memory > self.heap.capacity or end > self.starts.capacity):
             time.sleep(PAUSE)  # the blocks are about to move
         self.starts.add_zeros(max(end - self.starts.size, 0))
+        if memory > LARGEST_BACKED:
+            self.heap.reserve(self.heap.size + memory)
+            self.heap.ready = max(self.heap.ready, self.heap.size + memory)
         at = self.heap.add_zeros(memory)
         self.filling += 1
         return at

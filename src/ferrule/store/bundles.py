@@ -10,9 +10,11 @@ A stored size is negative for a stream in the head, and zero for one that equals
 """
 
 import json
+from functools import cache
 
 import zstandard
 
+from ferrule.store.frames import decompress
 from ferrule.store.vocabulary import VOCABULARY
 
 Streams = dict[str, bytes]
@@ -24,8 +26,10 @@ LONGEST_IN_HEAD = 4000  # for a stream without a base; a longer one is worth a f
 SMALLEST_BASE = 8  # zstd ignores a shorter dictionary
 SAME_AS_BASE = 0
 LEVEL = 7
+DELTA_LEVEL = 9
 LONG_STREAM = 1 << 20  # its repeats are longer, and lie further apart than the level looks
 LARGEST_TABLE_LOG = 24
+LARGEST_WINDOW_LOG = 27  # that a decompressor takes without being told
 
 
 def dictionary(base: bytes) -> zstandard.ZstdCompressionDict | None:
@@ -42,7 +46,7 @@ class Bundler:
     """For one thread."""
 
     def __init__(self) -> None:
-        self.compressor = zstandard.ZstdCompressor(level=LEVEL)
+        self.compressors = cache(zstandard.ZstdCompressor)  # by level
         self.decompressor = zstandard.ZstdDecompressor()
         settings = zstandard.ZstdCompressionParameters.from_level(LEVEL, window_log=24, hash_log=20, min_match=6)
         self.long_compressor = zstandard.ZstdCompressor(compression_params=settings)
@@ -50,20 +54,27 @@ class Bundler:
         self.head_compressor = zstandard.ZstdCompressor(compression_params=settings, dict_data=dictionary(VOCABULARY))
         self.head_decompressor = zstandard.ZstdDecompressor(dict_data=dictionary(VOCABULARY))
 
-    def compress(self, data: bytes, base: bytes) -> bytes:
+    def compress(self, data: bytes, base: bytes, level: int = LEVEL) -> bytes:
+        """The level is for a stream that has no base."""
         if len(base) < SMALLEST_BASE:
-            return (self.long_compressor if len(data) > LONG_STREAM else self.compressor).compress(data)
+            is_long = level == LEVEL and len(data) > LONG_STREAM
+            return (self.long_compressor if is_long else self.compressors(level)).compress(data)
         # The level's own window and tables would reach only the end of a long base.
         reach = max((len(base) + len(data)).bit_length(), zstandard.WINDOWLOG_MIN)
         table = min(reach, LARGEST_TABLE_LOG)
         settings = zstandard.ZstdCompressionParameters.from_level(
-            LEVEL + 2, window_log=min(reach, 27), hash_log=table, chain_log=table, write_content_size=True
+            DELTA_LEVEL,
+            window_log=min(reach, LARGEST_WINDOW_LOG),
+            hash_log=table,
+            chain_log=table,
+            write_content_size=True,
         )
         return zstandard.ZstdCompressor(compression_params=settings, dict_data=dictionary(base)).compress(data)
 
-    def pack(self, streams: Streams, base: Streams) -> bytes:
+    def pack(self, streams: Streams, base: Streams, level: int = LEVEL) -> bytes:
         long = [name for name, data in streams.items() if needs_frame(data, base.get(name, b""))]
-        return self.assemble(streams, base, {name: self.compress(streams[name], base.get(name, b"")) for name in long})
+        frames = {name: self.compress(streams[name], base.get(name, b""), level) for name in long}
+        return self.assemble(streams, base, frames)
 
     def assemble(self, streams: Streams, base: Streams, frames: Streams) -> bytes:
         """`pack`, for a caller that has compressed each stream that `needs_frame`."""
@@ -98,12 +109,12 @@ class Bundler:
         size = int.from_bytes(bundle[:HEAD_SIZE_BYTES], "little")
         end = HEAD_SIZE_BYTES + size % HAS_VOCABULARY
         if size >= HAS_VOCABULARY:
-            names, numbers, data = self.head_decompressor.decompress(bundle[HEAD_SIZE_BYTES:end]).split(b"\n", 2)
+            names, numbers, data = decompress(bundle[HEAD_SIZE_BYTES:end], self.head_decompressor).split(b"\n", 2)
             signed = numbers.replace(b"+", b" ").replace(b"-", b" -").split()
             sizes = {name: int(number, 16) for name, number in zip(names.decode().split(","), signed, strict=False)}
             order = sorted(sizes, key=sizes.__getitem__, reverse=True)
         else:
-            line, _, data = self.decompressor.decompress(bundle[HEAD_SIZE_BYTES:end]).partition(b"\n")
+            line, _, data = decompress(bundle[HEAD_SIZE_BYTES:end], self.decompressor).partition(b"\n")
             sizes = json.loads(line)
             order = list(sizes)
         short, at = {}, 0
@@ -113,15 +124,15 @@ class Bundler:
                 at -= sizes[name]
         return sizes, short, end
 
-    def head(self, bundle: bytes) -> tuple[dict[str, int], Streams, int]:
-        """For statistics: what each stream takes but the tiny ones, the streams in the head, and what else there is.
+    def stream_sizes(self, bundle: bytes) -> tuple[dict[str, int], int]:
+        """For statistics: what each stream takes but the tiny ones, and what else there is.
 
         The head is shared out by what each of its streams would take alone."""
         sizes, short, end = self.read_head(bundle)
-        alone = {name: len(self.compressor.compress(data)) for name, data in short.items()}
+        alone = {name: len(self.compress(data, b"")) for name, data in short.items()}
         shares = {name: size * end // (sum(alone.values()) + len(sizes)) for name, size in alone.items()}
         shares = {name: share for name, share in shares.items() if len(short[name]) > LONGEST_TINY}
-        return sizes | shares, short, end - sum(shares.values())
+        return sizes | shares, end - sum(shares.values())
 
     def unpack(self, bundle: bytes, base: Streams) -> Streams:
         sizes, short, at = self.read_head(bundle)
@@ -134,6 +145,6 @@ class Bundler:
             else:
                 known = dictionary(base.get(name, b""))
                 decompressor = zstandard.ZstdDecompressor(dict_data=known) if known else self.decompressor
-                streams[name] = decompressor.decompress(memoryview(bundle)[at : at + size])
+                streams[name] = decompress(memoryview(bundle)[at : at + size], decompressor)
                 at += size
         return streams

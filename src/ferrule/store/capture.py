@@ -8,28 +8,20 @@ from functools import partial
 from typing import NamedTuple
 
 from ferrule.core.errors import FerruleError
+from ferrule.core.inputs import version_of
+from ferrule.core.threads import with_scratch
 from ferrule.store.adding import Batch
-from ferrule.store.sheaves import Binder, Run, runs_of
-from ferrule.store.snapshots import (
-    FILE,
-    FOLDER,
-    LINK,
-    ROOT,
-    Entry,
-    Progress,
-    Snapshot,
-    as_bytes,
-    as_text,
-    encode_manifest,
-    file_name_of,
-    no_progress,
-    refuse_existing,
-    write_snapshot,
-)
+from ferrule.store.bundles import LEVEL, LONG_STREAM
+from ferrule.store.listing import Listing
+from ferrule.store.manifests import FILE, Entry, as_bytes, line_of
+from ferrule.store.sheaves import Run, bind, runs_of
+from ferrule.store.small_files import SmallFiles
+from ferrule.store.snapshots import Progress, Snapshot, file_name_of, no_progress, refuse_existing, write_snapshot
 from ferrule.store.store import Store
 
 BATCH_SIZE = 256 << 20  # bytes of files; between batches, other processes get their turn to write
 MANIFEST_NAME = b"\0manifest"  # no file has this name, so each manifest is coded against the one before
+HASHES_LEVEL = 1  # a long manifest is mostly hashes, in which a harder search finds only matches that do not pay
 
 
 class Added(NamedTuple):
@@ -45,34 +37,43 @@ def add_snapshot(
     if not replace:
         refuse_existing(store, name)
     root = os.fsencode(folder)
-    entries, skipped = scan(root, os.stat(store.home))
-    files = [entry for entry in entries.values() if entry.kind == FILE]
-    total = sum(entry.size for entry in files)
+    listing = Listing(root, store.home, store.workers)
+    files = [entry for entry in listing.entries if entry.kind == FILE]
+    total = size_of(files)
+    lines = {entry.path: b"" if entry.kind == FILE else line_of(entry) for entry in listing.entries}
+    sizes = []
 
-    binder = Binder(root)
-
-    def add(batch: Batch, run: Run) -> None:
-        bound, others = binder.add(batch, run) if len(run) > 1 else ([], run)
-        entries.update((entry.path, entry) for entry in bound)
-        for entry in others:
-            add_file(batch, entry)
+    def add(small_files: SmallFiles, batch: Batch, run: Run) -> None:
+        added, others = bind(small_files, root, batch, run) if len(run) > 1 else ([], run)
+        added += [add_file(root, batch, entry) for entry in others]
+        for entry in added:
+            lines[entry.path] = line_of(entry)
+        sizes.append(size_of(added))
         progress(size_of(run), total)
 
-    def add_file(batch: Batch, entry: Entry) -> None:
-        path = os.path.join(root, as_bytes(entry.path))
-        with open(path, "rb") as file:
-            before = os.fstat(file.fileno())
-            id, size = batch.add_file(file, before.st_size, as_bytes(entry.path))
-            after = os.fstat(file.fileno())
-        if (before.st_mtime_ns, before.st_size) != (after.st_mtime_ns, after.st_size):
-            raise FerruleError(f"{os.fsdecode(path)} changed while it was being read")
-        entries[entry.path] = entry._replace(content=id.hex(), size=size, modified=after.st_mtime_ns)
-
     with store.using():
-        manifest, stored = add_in_batches(store, runs_of(files), add, lambda: encode_manifest(entries.values()))
-        snapshot = Snapshot(name, time.time(), manifest.hex(), len(files), sum(e.size for e in entries.values()))
+        adder = with_scratch(SmallFiles, add)
+        manifest, stored = add_in_batches(store, runs_of(files), adder, lambda: b"".join(lines.values()))
+        snapshot = Snapshot(name, time.time(), manifest.hex(), len(files), sum(sizes))
         write_snapshot(store, snapshot, replace=replace)
-    return Added(snapshot, stored, skipped)
+    return Added(snapshot, stored, listing.skipped)
+
+
+def add_file(root: bytes, batch: Batch, entry: Entry) -> Entry:
+    path = os.path.join(root, as_bytes(entry.path))
+    with open(path, "rb", opener=open_as_listed) as file:
+        before = os.fstat(file.fileno())
+        if not stat.S_ISREG(before.st_mode):
+            raise FerruleError(f"{os.fsdecode(path)} stopped being a file while its folder was being read")
+        id, size = batch.add_file(file, before.st_size, as_bytes(entry.path))
+        if version_of(before) != version_of(os.fstat(file.fileno())):
+            raise FerruleError(f"{os.fsdecode(path)} changed while it was being read")
+    return entry._replace(content=id.hex(), size=size, modified=before.st_mtime_ns)
+
+
+def open_as_listed(path: str | bytes, flags: int) -> int:
+    """A link or a pipe may have taken a file's place since the folder was listed."""
+    return os.open(path, flags | os.O_NOFOLLOW | os.O_NONBLOCK)
 
 
 def add_in_batches(
@@ -85,14 +86,15 @@ def add_in_batches(
         with store.batch() as batch:
             store.workers.for_each(portion, partial(add, batch))
             if portion is portions[-1]:
-                manifest = batch.add_whole(make_manifest(), MANIFEST_NAME)
+                text = make_manifest()
+                manifest = batch.add_plain(text, MANIFEST_NAME, HASHES_LEVEL if len(text) > LONG_STREAM else LEVEL)
         if batch.pack.contents.objects:
             stored += store.packs.size(batch.pack.number)
     return manifest, stored
 
 
 def size_of(run: Run) -> int:
-    return sum(entry.size for entry in run)
+    return sum([entry.size for entry in run])
 
 
 def batches(runs: Iterable[Run]) -> Iterator[list[Run]]:
@@ -106,29 +108,3 @@ def batches(runs: Iterable[Run]) -> Iterator[list[Run]]:
         batch.append(run)
         size += size_of(run)
     yield batch
-
-
-def scan(root: bytes, store_folder: os.stat_result) -> tuple[dict[str, Entry], list[str]]:
-    """List a folder without following its links, and without the store if that lies inside. Parents come first."""
-    status = os.stat(root)
-    if not stat.S_ISDIR(status.st_mode) or os.path.samestat(status, store_folder):
-        raise FerruleError(f"{os.fsdecode(root)} is not a folder, or is the store itself")
-    entries = {ROOT: Entry(ROOT, FOLDER, stat.S_IMODE(status.st_mode), status.st_mtime_ns, 0, "")}
-    skipped = []
-    folders = [b""]
-    while folders:
-        folder = folders.pop()
-        above = os.path.join(root, folder)
-        for name in sorted(os.listdir(above)):
-            path, status = as_text(folder + name), os.lstat(above + name)
-            mode, modified = stat.S_IMODE(status.st_mode), status.st_mtime_ns
-            if stat.S_ISREG(status.st_mode):
-                entries[path] = Entry(path, FILE, mode, modified, status.st_size, "")
-            elif stat.S_ISLNK(status.st_mode):
-                entries[path] = Entry(path, LINK, mode, modified, 0, as_text(os.readlink(above + name)))
-            elif not stat.S_ISDIR(status.st_mode):
-                skipped.append(path)
-            elif not os.path.samestat(status, store_folder):
-                entries[path] = Entry(path, FOLDER, mode, modified, 0, "")
-                folders.append(folder + name + b"/")
-    return entries, skipped

@@ -12,19 +12,12 @@ from typing import NamedTuple
 
 from ferrule.core.arena import Arena
 from ferrule.core.columns import Column8
-from ferrule.store.adding import count_marked, write_group
-from ferrule.store.files import DamageError
+from ferrule.store.damage import DamageError, parsing
 from ferrule.store.index import REPLACED, SOUND, UNREADABLE
+from ferrule.store.manifests import by_holder
 from ferrule.store.packs import NO_POOL, Group, Key, PackWriter, StoredObject
-from ferrule.store.snapshots import (
-    Progress,
-    Snapshot,
-    by_holder,
-    no_progress,
-    read_manifest,
-    read_snapshots,
-    remove_snapshots,
-)
+from ferrule.store.pools import count_marked, write_group
+from ferrule.store.snapshots import Progress, Snapshot, no_progress, read_manifest, read_snapshots, remove_snapshots
 from ferrule.store.store import Store
 
 SMALL_PACK = 1 << 20  # such packs are merged
@@ -193,19 +186,17 @@ class Compaction:
 
     def check(self, record: StoredObject) -> None:
         try:
-            for link in self.store.reader.chain(record):
-                self.store.packs.read(link.place)
+            self.store.reader.check_chain(record)
         except DamageError as error:
             self.damage[record.id] = error
 
     def mark(self, record: StoredObject) -> None:
-        with self.store.reader.tools() as tools:
-            try:
+        try:
+            with self.store.reader.tools() as tools, parsing(self.store.packs.name_of(record.place)):
                 tools.workshop.list_blocks(self.store.reader.streams(record, tools))
-            except DamageError as error:
-                self.damage[record.id] = error
-                return
-            tools.workshop.sharer.mark(self.marks[record.pool])
+                tools.workshop.sharer.mark(self.marks[record.pool])
+        except DamageError as error:
+            self.damage[record.id] = error
         self.progress(record.size, self.total)
 
     def is_live(self, id: bytes, pool: int) -> bool:

@@ -6,25 +6,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import BinaryIO
 
-import xxhash
-import zstandard
-
 from ferrule.core.errors import FerruleError
 
 TEMPORARY_PREFIX = ".ferrule-"
-
-
-class DamageError(FerruleError):
-    """Something in the store is missing, or is not what was written."""
-
-
-@contextmanager
-def parsing(what: str) -> Iterator[None]:
-    """A checksum shows only that bytes are as they were written, and something else may have written them."""
-    try:
-        yield
-    except (ValueError, TypeError, LookupError, OverflowError, RecursionError, zstandard.ZstdError) as error:
-        raise DamageError(f"{what} is malformed: {error!r}") from error
+OPEN_FOLDER = os.O_RDONLY | os.O_DIRECTORY
 
 
 def describe(error: Exception) -> str:
@@ -33,31 +18,47 @@ def describe(error: Exception) -> str:
     return str(error) if isinstance(error, FerruleError) else repr(error)
 
 
-def checksum_of(data: bytes) -> int:
-    return xxhash.xxh3_64_intdigest(data) >> 1  # SQLite's integers are signed
+@contextmanager
+def naming_files(folder: str) -> Iterator[None]:
+    """Turn the system's errors into ferrule's. One that names no file is about the store's folder."""
+    try:
+        yield
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        error.filename = error.filename or folder
+        raise FerruleError(describe(error)) from error
 
 
-def with_checksum(line: bytes) -> bytes:
-    return b"%s\n%016x\n" % (line, checksum_of(line))
-
-
-def without_checksum(data: bytes, path: str) -> bytes:
-    line = data.partition(b"\n")[0]
-    if data != with_checksum(line):
-        raise DamageError(f"{path} fails its checksum")
-    return line
+def read_part(path: str, offset: int, size: int) -> bytes:
+    """Return as much of a range as the file has. One call gives less than 2 GiB."""
+    file = os.open(path, os.O_RDONLY)
+    try:
+        end, portions = min(offset + size, os.fstat(file).st_size), []
+        while offset < end and (portion := os.pread(file, end - offset, offset)):
+            portions.append(portion)
+            offset += len(portion)
+        return b"".join(portions)
+    finally:
+        os.close(file)
 
 
 def temporary_name() -> str:
     return f"{TEMPORARY_PREFIX}{os.urandom(8).hex()}.tmp"
 
 
-def sync_folder(path: str) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
+@contextmanager
+def opened(path: str | bytes, flags: int, parent: int | None = None) -> Iterator[int]:
+    descriptor = os.open(path, flags, 0o666, dir_fd=parent)
     try:
-        os.fsync(descriptor)
+        yield descriptor
     finally:
         os.close(descriptor)
+
+
+def sync_folder(path: str) -> None:
+    with opened(path, OPEN_FOLDER) as folder:
+        os.fsync(folder)
 
 
 @contextmanager
@@ -123,9 +124,6 @@ def claimed(path: str, refusal: str) -> Iterator[None]:
 @contextmanager
 def locked(path: str, *, shared: bool) -> Iterator[None]:
     """Each call opens the file anew, so threads exclude each other as processes do."""
-    descriptor = os.open(path, (os.O_RDONLY if shared else os.O_RDWR) | os.O_CREAT, 0o666)
-    try:
+    with opened(path, (os.O_RDONLY if shared else os.O_RDWR) | os.O_CREAT) as descriptor:
         fcntl.flock(descriptor, fcntl.LOCK_SH if shared else fcntl.LOCK_EX)
         yield
-    finally:
-        os.close(descriptor)

@@ -56,6 +56,11 @@ LINK_SLOTS = 1 << 16
 EXPECTED_MODELS = 1 << 16
 
 
+def block_count(streams: dict[str, bytes]) -> int:
+    """Each block has a byte for its sort."""
+    return len(streams.get("sorts") or streams.get("block sorts", b""))
+
+
 @cython.final
 @cython.cclass
 class Family:

@@ -10,7 +10,7 @@ import threading
 from contextlib import suppress
 from typing import Any
 
-from ferrule.store.files import DamageError
+from ferrule.store.damage import DamageError
 from ferrule.store.packs import REMOVED, Contents, Group, Key, Packs, Place, StoredObject
 
 PLACE = "pack, at, length, checksum"

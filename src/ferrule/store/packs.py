@@ -10,6 +10,7 @@ Packs are numbered. Where two hold the same thing, the later wins.
 
 import json
 import os
+import re
 import struct
 import threading
 from contextlib import AbstractContextManager
@@ -17,12 +18,21 @@ from typing import Any, BinaryIO, NamedTuple
 
 import zstandard
 
-from ferrule.store.files import DamageError, checksum_of, durable_file, parsing, sync_folder
+from ferrule.core.numbers import MAX_U32
+from ferrule.store.damage import DamageError, check_integers, checked_text, checked_time, checksum_of, parsing
+from ferrule.store.files import durable_file, read_part, sync_folder
+from ferrule.store.frames import decompress
 
 MAGIC = b"FRLPACK1"
 FOOTER = struct.Struct("<QQ")
 SUFFIX = ".pack"
+NAME = re.compile(r"([0-9]{8}|[1-9][0-9]{8,14})\.pack")  # as `path` spells them, so no two have one number
 NO_POOL = 0
+FIRST_BLOCK = 1
+LAST_GROUP_START = 1 << 24  # a pool is closed long before this
+MOST_BLOCKS = 1 << 27  # which leaves room for all that the last object can bring
+CONTENTS_LEVEL = 9
+SHORT_LIST = 64 << 10
 LARGEST_EXPANSION = 1000  # of a list of contents, whose rows each have a hash or a time
 REMOVED = b""  # the id of a key that is no more
 
@@ -82,8 +92,7 @@ class Packs:
         return os.path.join(self.folder, f"{number:08}{SUFFIX}")
 
     def numbers(self) -> list[int]:
-        stems = (name.removesuffix(SUFFIX) for name in os.listdir(self.folder) if name.endswith(SUFFIX))
-        return sorted(int(stem) for stem in stems if stem.isascii() and stem.isdigit())
+        return sorted(int(found[1]) for found in map(NAME.fullmatch, os.listdir(self.folder)) if found)
 
     def size(self, number: int) -> int:
         return os.path.getsize(self.path(number))
@@ -99,19 +108,17 @@ class Packs:
 
     def read_range(self, number: int, offset: int, size: int) -> bytes:
         try:
-            file = os.open(self.path(number), os.O_RDONLY)
+            return read_part(self.path(number), offset, size)
         except FileNotFoundError:
             raise DamageError(f"{self.path(number)} is missing") from None
-        try:
-            left = os.fstat(file).st_size - offset
-            return os.pread(file, min(size, left), offset) if min(size, left, offset + 1) > 0 else b""
-        finally:
-            os.close(file)
+
+    def name_of(self, place: Place) -> str:
+        return f"{self.path(place.pack)}: the record at offset {place.offset}"
 
     def read(self, place: Place) -> bytes:
         data = self.read_range(place.pack, place.offset, place.size)
         if checksum_of(data) != place.checksum:
-            raise DamageError(f"{self.path(place.pack)}: the record at offset {place.offset} fails its checksum")
+            raise DamageError(f"{self.name_of(place)} fails its checksum")
         return data
 
     def has_magic(self, number: int) -> bool:
@@ -124,27 +131,32 @@ class Packs:
         if checksum_of(data) != checksum:
             raise DamageError(f"{self.path(number)}: its list of contents fails its checksum")
         with parsing(f"{self.path(number)}: its list of contents"):
-            if not 0 <= zstandard.frame_content_size(data) <= LARGEST_EXPANSION * max(size, 64 << 10):
-                raise ValueError("its size is not plausible")
-            return decode_contents(json.loads(zstandard.decompress(data)), number)
+            text = decompress(data, zstandard.ZstdDecompressor(), LARGEST_EXPANSION * max(size, SHORT_LIST))
+            return decode_contents(json.loads(text), number)
 
 
 def decode_contents(listed: dict[str, Any], number: int) -> Contents:
-    def integers(*values: Any) -> list[int]:
-        if not all(type(value) is int and 0 <= value < 1 << 63 for value in values):
-            raise ValueError("a number is out of range")
-        return list(values)
-
     objects = []
     for id, pool, kind, size, first_new, end, base, chain, name, place in listed["objects"]:
-        integers(pool, size, first_new, end, chain, name, *place)
+        check_integers((pool, size, first_new, end, chain, name, *place))
         id, base, place = bytes.fromhex(id), bytes.fromhex(base), Place(number, *place)
-        objects.append(StoredObject(id, pool, str(kind), size, first_new, end, base, chain, name, place))
-    groups = [Group._make([*integers(*row), Place(number, *integers(*place))]) for *row, place in listed["groups"]]
+        objects.append(StoredObject(id, pool, checked_text(kind), size, first_new, end, base, chain, name, place))
+    groups = []
+    for *row, place in listed["groups"]:
+        check_integers((*row, *place))
+        groups.append(group := Group._make([*row, Place(number, *place)]))
+        if not FIRST_BLOCK <= group.first <= min(group.end, LAST_GROUP_START) or group.memory > MAX_U32:
+            raise ValueError("a group does not fit a pool")
+    check_integers([each.end for each in objects] + [each.end for each in groups], most=MOST_BLOCKS)
     keys = [
-        Key(str(key), bytes.fromhex(id), float(time), "".join(more), number) for key, id, time, *more in listed["keys"]
+        Key(checked_text(key), bytes.fromhex(id), checked_time(time), checked_text("".join(envelope)), number)
+        for key, id, time, *envelope in listed["keys"]
     ]
-    return Contents(objects, groups, keys, integers(*listed["replaces"]), integers(*listed["tip"]))
+    replaces, tip = list(listed["replaces"]), list(listed["tip"])
+    check_integers(replaces + tip)
+    if len(tip) not in (0, 2):
+        raise ValueError("the tip is not a pool and a block")
+    return Contents(objects, groups, keys, replaces, tip)
 
 
 class PackWriter:
@@ -171,5 +183,5 @@ class PackWriter:
             "replaces": self.contents.replaces,
             "tip": self.contents.tip,
         }
-        data = zstandard.compress(json.dumps(listed, default=bytes.hex, separators=(",", ":")).encode(), 9)
+        data = zstandard.compress(json.dumps(listed, default=bytes.hex, separators=(",", ":")).encode(), CONTENTS_LEVEL)
         self.file.write(data + FOOTER.pack(len(data), checksum_of(data)))

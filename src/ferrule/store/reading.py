@@ -6,22 +6,23 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-import zstandard
 from blake3 import blake3
 
 from ferrule.core.errors import FerruleError, FormatError
+from ferrule.core.span import NOT_FOUND
 from ferrule.store.blocks import Blocks
 from ferrule.store.bundles import Bundler, Streams
-from ferrule.store.files import DamageError, parsing
+from ferrule.store.damage import DamageError, check_integers, parsing
+from ferrule.store.groups import block_count
 from ferrule.store.index import Index
-from ferrule.store.packs import Group, Packs, StoredObject
+from ferrule.store.packs import FIRST_BLOCK, NO_POOL, Group, Packs, StoredObject
 from ferrule.store.split.workshop import Workshop
 
 # The kinds of object that are not split into pieces.
 PLAIN = "plain"  # one stream, "bytes"
 COMPOSITE = "composite"  # other objects, listed in "members", with the bytes of "glue" around them
 
-FIRST_BLOCK = 1
+LARGEST_SPLIT = 256 << 20
 GROUPS_AHEAD = 2
 # What the compiled coders raise when bytes are not what they expect.
 MISFITS = (FerruleError, FormatError, IndexError, ZeroDivisionError)
@@ -44,6 +45,7 @@ class Pool:
         self.blocks = Blocks()
         self.lock = threading.Lock()
         self.group_locks: dict[int, threading.Lock] = {}
+        self.malformed: dict[int, str] = {}  # why, for the groups that must not be given room again
         self.findable = FIRST_BLOCK  # the blocks before this one can be found by their content
 
     @property
@@ -56,6 +58,13 @@ class Pool:
 
     def has(self, group: Group) -> bool:
         return group.end <= self.end and self.blocks.starts[group.end - 1] != 0
+
+    def fill(self, group: Group, streams: Streams, tools: Tools) -> None:
+        if block_count(streams) != group.end - group.first:
+            raise FormatError("a group does not have the blocks that are listed for it")
+        with self.lock:
+            at = self.blocks.set_aside(group.end, group.memory)
+        tools.workshop.groups.decode(self.blocks, group.first, group.end, streams, at)
 
 
 class Reader:
@@ -112,10 +121,15 @@ class Reader:
 
     def decode(self, pool: Pool, group: Group, tools: Tools) -> None:
         if not pool.has(group):
-            streams = tools.bundler.unpack(self.packs.read(group.place), {})
-            with pool.lock:
-                at = pool.blocks.set_aside(group.end, group.memory)
-            tools.workshop.groups.decode(pool.blocks, group.first, group.end, streams, at)
+            if group.first in pool.malformed:
+                raise DamageError(pool.malformed[group.first])
+            bundle = self.packs.read(group.place)
+            try:
+                with parsing(self.packs.name_of(group.place)):
+                    pool.fill(group, tools.bundler.unpack(bundle, {}), tools)
+            except DamageError as error:
+                pool.malformed[group.first] = str(error)
+                raise
 
     def record(self, id: bytes) -> StoredObject:
         record = self.index.find(id)
@@ -123,83 +137,101 @@ class Reader:
             raise DamageError(f"object {id.hex()} is missing")
         return record
 
+    def pool_of(self, id: bytes) -> int:
+        """Objects are best read in the order of their pools."""
+        record = self.index.find(id)
+        return record.pool if record else NO_POOL
+
     def chain(self, record: StoredObject) -> list[StoredObject]:
         """Return a record and its bases, the nearest first."""
-        chain = [record]
-        while chain[-1].base:
-            base = self.index.find_in_pool(chain[-1].base, record.pool)
-            if base is None or base in chain:
+        chain = {record.id: record}
+        link = record
+        while link.base:
+            base = self.index.find_in_pool(link.base, record.pool)
+            if base is None or base.id in chain:
                 raise DamageError(f"the base of object {record.id.hex()} is missing")
-            chain.append(base)
-        return chain
+            link = chain[base.id] = base
+        return list(chain.values())
+
+    def check_chain(self, record: StoredObject) -> None:
+        for link in self.chain(record):
+            self.packs.read(link.place)
 
     def streams(self, record: StoredObject, tools: Tools) -> Streams:
         streams: Streams = {}
-        for link in reversed(self.chain(record)):
-            try:
+        with parsing(self.packs.name_of(record.place)):
+            for link in reversed(self.chain(record)):
                 streams = tools.bundler.unpack(self.packs.read(link.place), streams)
-            except zstandard.ZstdError as error:
-                raise DamageError(f"object {link.id.hex()} does not fit its base: {error}") from error
         return streams
 
     def rebuild(self, kind: str, size: int, streams: Streams, pool: Pool, tools: Tools) -> memoryview:
+        if size > LARGEST_SPLIT:
+            raise FormatError("it is larger than any object that is split")
         tools.workshop.list_blocks(streams)
-        sharer = tools.workshop.sharer
-        piece = 0
-        while (piece := sharer.next_unloaded(pool.blocks, piece)) < len(sharer.numbers):
-            group = self.index.group_holding(pool.number, sharer.numbers[piece])
-            if group is None:
-                raise DamageError(f"block {sharer.numbers[piece]} of pool {pool.number} is missing")
+        sought = NOT_FOUND
+        while (block := tools.workshop.sharer.next_unloaded(pool.blocks)) != NOT_FOUND:
+            group = self.index.group_holding(pool.number, block)
+            if group is None or block == sought:
+                raise DamageError(f"block {block} of pool {pool.number} is missing")
             self.load(pool, group, tools)
+            sought = block
         return tools.workshop.join(kind, size, pool.blocks)
 
-    def read(self, id: bytes, tools: Tools) -> Iterator[bytes | memoryview]:
+    def read(self, record: StoredObject, tools: Tools) -> Iterator[bytes | memoryview]:
         """Yield an object's bytes in portions, each of which lasts until the next. The hash is checked at the end."""
         digest = blake3()
-        with parsing(f"object {id.hex()}"):
-            for portion in self.portions(self.record(id), tools):
-                digest.update(portion)  # type: ignore[arg-type,unused-ignore]
-                yield portion
-        if digest.digest() != id:
-            raise DamageError(f"object {id.hex()} does not match its hash")
+        for portion in self.portions(record, tools):
+            digest.update(portion)  # type: ignore[arg-type,unused-ignore]
+            yield portion
+        if digest.digest() != record.id:
+            raise DamageError(f"object {record.id.hex()} does not match its hash")
 
     def portions(self, record: StoredObject, tools: Tools) -> Iterator[bytes | memoryview]:
         streams = self.streams(record, tools)
-        if record.kind == PLAIN:
-            yield streams["bytes"]
-        elif record.kind == COMPOSITE:
-            at = 0
-            for glue_size, member in members_of(streams):
-                yield streams["glue"][at : at + glue_size]
-                yield from self.portions(self.record(member), tools)
-                at += glue_size
-            yield streams["glue"][at:]
-        else:
-            try:
+        with parsing(self.packs.name_of(record.place)):
+            if record.kind == PLAIN:
+                check_size(record, len(streams["bytes"]))
+                yield streams["bytes"]
+            elif record.kind == COMPOSITE:
+                yield from self.composed(record, streams, tools)
+            else:
                 yield self.rebuild(record.kind, record.size, streams, self.pool(record.pool), tools)
-            except DamageError:
-                raise
-            except MISFITS as error:
-                raise DamageError(f"object {record.id.hex()} cannot be rebuilt: {error}") from error
+
+    def composed(self, record: StoredObject, streams: Streams, tools: Tools) -> Iterator[bytes | memoryview]:
+        """The sizes must add up, so members that have members cannot multiply the work."""
+        glue, members = streams["glue"], [(size, self.record(id)) for size, id in members_of(streams)]
+        check_integers([member.size for _, member in members], 1, record.size - 1)
+        check_size(record, len(glue) + sum(member.size for _, member in members))
+        at = 0
+        for glue_size, member in members:
+            yield glue[at : at + glue_size]
+            yield from self.portions(member, tools)
+            at += glue_size
+        yield glue[at:]
 
     def read_whole(self, id: bytes) -> bytes:
         with self.tools() as tools:
-            return b"".join(map(bytes, self.read(id, tools)))
+            return b"".join(map(bytes, self.read(self.record(id), tools)))
 
     @contextmanager
     def viewing(self, id: bytes) -> Iterator[memoryview]:
         """Like `read_whole`, in memory that is used again."""
         with self.tools() as tools:
             tools.whole.seek(0)
-            tools.whole.writelines(self.read(id, tools))
+            tools.whole.writelines(self.read(self.record(id), tools))
             with tools.whole.getbuffer() as buffer, buffer[: tools.whole.tell()] as view:
                 yield view
 
     def members(self, record: StoredObject) -> list[bytes]:
         if record.kind != COMPOSITE:
             return []
-        with self.tools() as tools, parsing(f"object {record.id.hex()}"):
+        with self.tools() as tools, parsing(self.packs.name_of(record.place)):
             return [member for _, member in members_of(self.streams(record, tools))]
+
+
+def check_size(record: StoredObject, size: int) -> None:
+    if size != record.size:
+        raise ValueError(f"it has {size} bytes, and not {record.size}")
 
 
 def members_of(streams: Streams) -> list[tuple[int, bytes]]:

@@ -6,31 +6,21 @@ once its hash has been checked, so neither a symbolic nor a hard link that was t
 
 import os
 import stat
-import threading
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from functools import partial
 from itertools import groupby
 
 from ferrule.core.errors import FerruleError, file_error
 from ferrule.core.host import reserve_space, write_at
-from ferrule.store.files import DamageError, temporary_name
-from ferrule.store.snapshots import (
-    FILE,
-    FOLDER,
-    LINK,
-    ROOT,
-    Entry,
-    Progress,
-    as_bytes,
-    by_holder,
-    no_progress,
-    read_manifest,
-    read_snapshot,
-)
+from ferrule.core.threads import with_scratch
+from ferrule.store.damage import DamageError
+from ferrule.store.files import OPEN_FOLDER, opened, temporary_name
+from ferrule.store.manifests import FILE, FOLDER, LINK, ROOT, Entry, as_bytes, by_holder
+from ferrule.store.small_files import PRIVATE, SmallFiles
+from ferrule.store.snapshots import Progress, no_progress, read_manifest, read_snapshot
 from ferrule.store.store import Store
 
-OPEN_FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
+OPEN_INNER_FOLDER = OPEN_FOLDER | os.O_NOFOLLOW
 SMALLEST_RESERVED = 64 << 10
 
 
@@ -43,34 +33,32 @@ def restore_snapshot(
         files = [entry for entry in entries if entry.kind == FILE]
         held = by_holder(files)
         os.makedirs(folder, exist_ok=True)
-        target = Target(store, folder, progress, sum(entry.size for entry in files))
-        try:
+        with opened(folder, OPEN_FOLDER) as root:
+            target = Target(store, folder, root, progress, sum(entry.size for entry in files))
             folders = [entry for entry in entries if entry.kind == FOLDER]
             for entry in folders:
                 target.make_folder(entry)
-            ids = sorted(held, key=partial(pool_of, store))
-            store.workers.for_each(ids, lambda id: target.write_files(id, held[id]))
+            write = with_scratch(SmallFiles, target.write_files)
+            store.workers.for_each(sorted(held, key=store.reader.pool_of), lambda id: write(id, held[id]))
             for entry in entries:
                 if entry.kind == LINK:
                     target.make_link(entry)
             for entry in reversed(folders):
                 target.finish_folder(entry)
-        finally:
-            os.close(target.root)
     if target.damage:
         raise DamageError(*sorted(target.damage))
     return files
 
 
-def pool_of(store: Store, id: bytes) -> int:
-    record = store.index.find(id)
-    return record.pool if record else 0
+def could_lead_outside(paths: Iterable[str]) -> bool:
+    joined = "/".join(["", *(path for path in paths if path != ROOT), ""])
+    return any(part in joined for part in ("//", "/./", "/../"))
 
 
 def chosen(entries: list[Entry], paths: Sequence[str], name: str) -> list[Entry]:
-    for entry in entries:
-        if entry.path != ROOT and ("\0" in entry.path or not {"", ".", ".."}.isdisjoint(entry.path.split("/"))):
-            raise FerruleError(f"snapshot {name} has the path {entry.path!r}, which could lead outside its folder")
+    if could_lead_outside(entry.path for entry in entries):
+        path = next(entry.path for entry in entries if could_lead_outside([entry.path]))
+        raise FerruleError(f"snapshot {name} has the path {path!r}, which could lead outside its folder")
     wanted = {os.path.normpath(path) for path in paths}
     if not wanted or ROOT in wanted:
         return entries
@@ -87,14 +75,13 @@ def lineage(path: str) -> Iterator[str]:
 
 
 class Target:
-    def __init__(self, store: Store, folder: str, progress: Progress, total: int) -> None:
+    def __init__(self, store: Store, folder: str, root: int, progress: Progress, total: int) -> None:
         self.store = store
         self.folder = folder
         self.progress = progress
         self.total = total
-        self.root = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+        self.root = root
         self.damage: list[str] = []
-        self.small_files = threading.Lock()  # two threads that make such short calls only pass the GIL back and forth
 
     @contextmanager
     def parent_of(self, entry: Entry) -> Iterator[tuple[int, bytes]]:
@@ -103,7 +90,7 @@ class Target:
         parent = os.dup(self.root)
         try:
             for folder in folders:
-                above, parent = parent, os.open(folder, OPEN_FOLDER, dir_fd=parent)
+                above, parent = parent, os.open(folder, OPEN_INNER_FOLDER, dir_fd=parent)
                 os.close(above)
             yield parent, name
         except OSError as error:
@@ -134,12 +121,9 @@ class Target:
                     raise
 
     def set_folder(self, parent: int, name: bytes, mode: int, modified: int) -> None:
-        folder = os.open(name, OPEN_FOLDER, dir_fd=parent)
-        try:
+        with opened(name, OPEN_INNER_FOLDER, parent) as folder:
             os.utime(folder, ns=(modified, modified))
             os.fchmod(folder, mode)
-        finally:
-            os.close(folder)
 
     def make_link(self, entry: Entry) -> None:
         with self.parent_of(entry) as (parent, name):
@@ -152,43 +136,43 @@ class Target:
                 os.unlink(temporary, dir_fd=parent)
                 raise
 
-    def write_files(self, id: bytes, files: list[Entry]) -> None:
+    def write_files(self, small_files: SmallFiles, id: bytes, files: list[Entry]) -> None:
         """Write the files that one object holds."""
+        reader = self.store.reader
         try:
+            record = reader.record(id)
+            if not all(entry.fits(record.size) for entry in files):
+                raise DamageError(f"the manifest does not agree with the size of object {id.hex()}")
             if any(entry.sheaf for entry in files):
-                self.write_sheaf(memoryview(self.store.reader.read_whole(id)), files)
+                sheaf = memoryview(reader.read_whole(id))
+                for _, siblings in groupby(files, lambda entry: entry.path.rpartition("/")[0]):
+                    self.write_siblings(small_files, sheaf, list(siblings))
             else:
                 for entry in files:
-                    with self.parent_of(entry) as (parent, name), self.store.reader.tools() as tools:
-                        write_file(parent, name, entry, self.store.reader.read(id, tools), temporary_name())
+                    with self.parent_of(entry) as (parent, name), reader.tools() as tools:
+                        write_file(parent, name, entry, reader.read(record, tools))
         except DamageError as error:
             self.damage += [f"cannot restore {entry.path}: {error}" for entry in files]
         self.progress(sum(entry.size for entry in files), self.total)
 
-    def write_sheaf(self, sheaf: memoryview, files: list[Entry]) -> None:
-        temporary = temporary_name()
-        with self.small_files:
-            for _, siblings in groupby(files, lambda entry: entry.path.rpartition("/")[0]):
-                self.write_siblings(sheaf, list(siblings), temporary)
-
-    def write_siblings(self, sheaf: memoryview, files: list[Entry], temporary: str) -> None:
+    def write_siblings(self, small_files: SmallFiles, sheaf: memoryview, files: list[Entry]) -> None:
+        names = [as_bytes(entry.path.rpartition("/")[2]) for entry in files]
         with self.parent_of(files[0]) as (parent, _):
-            for entry in files:
-                name, data = as_bytes(entry.path.rpartition("/")[2]), sheaf[entry.offset : entry.offset + entry.size]
-                try:
-                    write_file(parent, name, entry, [data], temporary)
-                except OSError as error:
-                    raise file_error("write", os.path.join(self.folder, entry.path), error) from error
+            done = small_files.write_all(parent, names, files, sheaf, temporary_name().encode())
+        for entry in files[done:]:
+            with self.parent_of(entry) as (parent, name):
+                write_file(parent, name, entry, [sheaf[entry.offset : entry.offset + entry.size]])
 
 
-def write_file(parent: int, name: bytes, entry: Entry, portions: Iterable[bytes | memoryview], temporary: str) -> None:
-    file = os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=parent)
+def write_file(parent: int, name: bytes, entry: Entry, portions: Iterable[bytes | memoryview]) -> None:
+    temporary = temporary_name()
+    file = os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, PRIVATE, dir_fd=parent)
     try:
         try:
-            if entry.size >= SMALLEST_RESERVED:
-                reserve_space(file, 0, entry.size)
             at = 0
             for portion in portions:
+                if len(portion) >= SMALLEST_RESERVED:
+                    reserve_space(file, at, len(portion))
                 write_at(file, at, memoryview(portion))
                 at += len(portion)
             os.fchmod(file, entry.mode)

@@ -16,7 +16,7 @@ from ferrule.core.buffer import Buffer
 from ferrule.core.columns import Column8, Column32, add_rows, clear
 from ferrule.core.digest import PREFETCH_DISTANCE, DigestTable, digest_of, mix, mix_bytes
 from ferrule.core.numbers import narrow
-from ferrule.core.span import Span, part, preload, require, rest, u32
+from ferrule.core.span import NOT_FOUND, Span, part, preload, require, rest, u32
 from ferrule.store.blocks import (
     BLOCK_ROOM,
     HEADER_SIZE,
@@ -39,6 +39,8 @@ FEW_WORDS = 8
 LOOK_AHEAD = 8
 LONGEST_GAP = 256  # that the frontier crosses, where an edit has left blocks out
 MOST_PIECES = 1 << 28
+ROWS_PER_BYTE = 4  # an object has fewer pieces than this for each byte, and fewer links and lines
+SPARE_ROWS = 1 << 20
 TELLING_RUN = 8  # so many blocks in a row are not shared by chance
 
 
@@ -88,6 +90,8 @@ class Sharer:
     run_starts: Cursors
     runs: Stream  # the first frontier, and then for each run 2 * its length + whether it starts at the frontier
     found_runs: Ranges
+    piece_count: int64_t  # in those runs
+    loaded_runs: int64_t
     shifts: Stream
     steady_shift: int64_t  # the last that came twice in a row. Others are written as their distance from it.
     v1_run_lengths: Stream
@@ -348,9 +352,10 @@ class Sharer:
             self.first_pieces.set(self.numbers.get(piece), 0)
 
     def read_list(self) -> None:
-        """Fill `numbers` from the streams."""
+        """Fill `found_runs` from the streams. They are spelt out only once their blocks have turned out to exist."""
         with cython.nogil:
-            clear(self.numbers)
+            self.found_runs.forget()
+            self.piece_count = self.loaded_runs = 0
             self.run_starts.reset()
             while self.v1_run_lengths.has_more():
                 self.take_run(self.v1_run_lengths.take())
@@ -373,28 +378,46 @@ class Sharer:
     @cython.nogil
     def list_run(self, first: int64_t, length: int64_t) -> int64_t:
         """Return the block after it."""
-        row = add_rows(self.numbers, narrow(length, MOST_PIECES - self.numbers.size))
-        for step in range(length):
-            self.numbers.set(row + step, first + step)
+        self.piece_count = narrow(self.piece_count + length, MOST_PIECES)
+        self.found_runs.add(first, length)
         return first + length
 
-    def next_unloaded(self, blocks: Blocks, piece: int64_t) -> int:
-        """Return the first piece from this one on whose block is not in memory, or the count of pieces."""
-        while piece < self.numbers.size and blocks.starts.peek(self.numbers.get(piece)):
-            piece += 1
-        return piece
+    def next_unloaded(self, blocks: Blocks) -> int:
+        """Return a listed block that is not in memory, or NOT_FOUND."""
+        while self.loaded_runs < self.found_runs.starts.size:
+            first = self.found_runs.starts.get(self.loaded_runs)
+            for number in range(first, first + self.found_runs.sizes.get(self.loaded_runs)):
+                if not blocks.starts.peek(number):
+                    return number
+            self.loaded_runs += 1
+        return NOT_FOUND
 
     def mark(self, live: Column8) -> None:
-        for piece in range(self.numbers.size):
-            live.set(self.numbers.get(piece), 1)
+        for run in range(self.found_runs.starts.size):
+            first = self.found_runs.starts.get(run)
+            for number in range(first, first + self.found_runs.sizes.get(run)):
+                live.set(number, 1)
 
-    def gather(self, blocks: Blocks) -> None:
-        """After `read_list`, make the pieces."""
+    @cython.cfunc
+    @cython.nogil
+    def spell_out_runs(self, most: int64_t) -> None:
+        clear(self.numbers)
+        row = add_rows(self.numbers, narrow(self.piece_count, most))
+        for run in range(self.found_runs.starts.size):
+            first = self.found_runs.starts.get(run)
+            for number in range(first, first + self.found_runs.sizes.get(run)):
+                self.numbers.set(row, number)
+                row += 1
+
+    def gather(self, blocks: Blocks, size: int64_t) -> None:
+        """After `read_list`, make the pieces of an object of this size."""
+        most = ROWS_PER_BYTE * size + SPARE_ROWS
         with cython.nogil:
+            self.spell_out_runs(most)
             self.note_first_pieces(blocks)
             self.steady_shift = 0
             try:
-                self.copy_pieces(blocks)
+                self.copy_pieces(blocks, most)
                 for link in range(self.parts.links.size):
                     self.parts.links.set(link, self.first_pieces.get(self.parts.links.get(link)))
                 for line in range(self.parts.lines.size):
@@ -408,11 +431,12 @@ class Sharer:
 
     @cython.cfunc
     @cython.nogil
-    def copy_pieces(self, blocks: Blocks) -> None:
+    def copy_pieces(self, blocks: Blocks, most: int64_t) -> None:
         """Make pieces that still have the links and the lines of their blocks."""
         for piece in range(self.numbers.size):
             preload(part(blocks.block(self.numbers.peek(piece + PREFETCH_DISTANCE)), 0, HEADER_SIZE))
             block = blocks.block(self.numbers.get(piece))
             append_words(self.parts.links, rest(block, HEADER_SIZE), u32(block, LINK_COUNT))
             append_words(self.parts.lines, rest(block, lines_start(block)), u32(block, LINE_COUNT))
+            narrow(self.parts.links.size + self.parts.lines.size, most)
             self.parts.add_piece(part(block, text_start(block), u32(block, TEXT_SIZE)))

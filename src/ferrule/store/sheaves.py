@@ -5,21 +5,23 @@ by the files' names alone, so the next snapshot has the same runs: one that is u
 changed is coded against the last. The manifest gives each file's sheaf and its offset there.
 """
 
-import os
-import threading
 import zlib
 from collections.abc import Iterator
 
 from blake3 import blake3
 
-from ferrule.store.adding import Batch, may_be_split
-from ferrule.store.snapshots import Entry, as_bytes
+from ferrule.store.adding import Batch
+from ferrule.store.files import OPEN_FOLDER, opened
+from ferrule.store.manifests import Entry, as_bytes
+from ferrule.store.members import may_be_split
+from ferrule.store.small_files import SmallFiles
 
 FEWEST_SMALL_FILES = 1000  # below this, they are stored one by one
 LARGEST_SMALL_FILE = 16 << 10
 USUAL_LENGTH = 256  # files
 SHORTEST = 32
 LONGEST = 1024
+LEVEL = 3  # the usual one takes three times as long, to save a tenth
 
 Run = list[Entry]  # a single file, or those of a sheaf
 
@@ -40,43 +42,26 @@ def runs_of(files: list[Entry]) -> Iterator[Run]:
         yield run
 
 
-def sheaf_name(first: Entry) -> bytes:
-    return b"\0sheaf " + as_bytes(first.path)
+def add_sheaf(batch: Batch, data: bytes, first: Entry) -> str:
+    return batch.add_plain(data, b"\0sheaf " + as_bytes(first.path), LEVEL).hex()
 
 
-class Binder:
-    def __init__(self, root: bytes) -> None:
-        self.prefix = os.path.join(root, b"")
-        self.reading = threading.Lock()  # two threads that make such short calls only pass the GIL back and forth
-
-    def add(self, batch: Batch, run: Run) -> tuple[list[Entry], list[Entry]]:
-        """Return the files as they are in the new sheaf, and those that must be added by themselves."""
-        bound, contents, others = [], [], []
-        with self.reading:
-            for entry in run:
-                data = self.read_unchanged(entry)
-                if data is None or may_be_split(data):
-                    others.append(entry)
-                else:
-                    bound.append(entry)
-                    contents.append(data)
-        if not bound:
-            return [], others
-        sheaf = batch.add_whole(b"".join(contents), sheaf_name(bound[0]), may_split=False).hex()
-        entries, offset = [], 0
-        for (path, kind, mode, modified, size, *_), data in zip(bound, contents, strict=True):
-            entries.append(Entry(path, kind, mode, modified, size, blake3(data).hexdigest(), sheaf, offset))
-            offset += size
-        return entries, others
-
-    def read_unchanged(self, entry: Entry) -> bytes | None:
-        path = self.prefix + as_bytes(entry.path)
-        file = os.open(path, os.O_RDONLY)
-        try:
-            data = os.read(file, entry.size + 1)
-            return data if len(data) == entry.size and os.fstat(file).st_mtime_ns == entry.modified else None
-        except OSError as error:
-            error.filename = path
-            raise
-        finally:
-            os.close(file)
+def bind(files: SmallFiles, root: bytes, batch: Batch, run: Run) -> tuple[list[Entry], list[Entry]]:
+    """Return the files as they are in the new sheaf, and those that must be added by themselves."""
+    bound, contents, others = [], [], []
+    with opened(root, OPEN_FOLDER) as folder:
+        found = files.read_all(folder, [as_bytes(entry.path) for entry in run], run)
+    for entry, data in zip(run, found, strict=True):
+        if data is None or may_be_split(data):
+            others.append(entry)
+        else:
+            bound.append(entry)
+            contents.append(data)
+    if not bound:
+        return [], others
+    sheaf = add_sheaf(batch, b"".join(contents), bound[0])
+    entries, offset = [], 0
+    for (path, kind, mode, modified, size, _, _, _), data in zip(bound, contents, strict=True):
+        entries.append(Entry(path, kind, mode, modified, size, blake3(data).hexdigest(), sheaf, offset))
+        offset += size
+    return entries, others

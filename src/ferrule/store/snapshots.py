@@ -1,21 +1,15 @@
-"""Snapshots. Each is a small file that names a manifest: an object with a line of JSON for each thing in the folder."""
+"""Snapshots. Each is a small file that names a manifest."""
 
 import json
-from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import NamedTuple
 from urllib.parse import quote, unquote
 
 from ferrule.core.errors import FerruleError
-from ferrule.store.files import DamageError, parsing, with_checksum, without_checksum
+from ferrule.store.damage import DamageError, check_integers, checked_time, parsing, with_checksum, without_checksum
+from ferrule.store.manifests import Entry, as_bytes, decode_manifest
 from ferrule.store.store import Store
 
-FILE = "file"
-FOLDER = "folder"
-LINK = "link"
-ROOT = "."
-SHEAF_FIELDS = 2
-LINES_AT_ONCE = 500
 SUFFIX = ".snapshot"
 LONGEST_FILE_NAME = 255
 
@@ -26,31 +20,12 @@ def no_progress(done: int, total: int) -> None:
     pass
 
 
-class Entry(NamedTuple):
-    path: str  # names and link targets are bytes, read as UTF-8 with the rest escaped
-    kind: str
-    mode: int
-    modified: int  # nanoseconds
-    size: int
-    content: str  # a file's id in hexadecimal, or a link's target
-    sheaf: str = ""  # the id of the object that has a small file's bytes at `offset`, if it is not an object itself
-    offset: int = 0
-
-
 class Snapshot(NamedTuple):
     name: str
     time: float
     manifest: str
     files: int
     size: int
-
-
-def as_text(name: bytes) -> str:
-    return name.decode(errors="surrogateescape")
-
-
-def as_bytes(name: str) -> bytes:
-    return name.encode(errors="surrogateescape")
 
 
 def file_name_of(name: str) -> str:
@@ -78,7 +53,8 @@ def read_snapshot(store: Store, name: str) -> Snapshot:
     path = store.snapshot_files.path(file_name_of(name))
     with parsing(path):
         _, time, manifest, files, size = Snapshot(**json.loads(without_checksum(data, path)))
-        return Snapshot(name, float(time), bytes.fromhex(manifest).hex(), int(files), int(size))
+        check_integers((files, size))
+        return Snapshot(name, checked_time(time), bytes.fromhex(manifest).hex(), files, size)
 
 
 def read_snapshots(store: Store) -> tuple[list[Snapshot], dict[str, DamageError]]:
@@ -117,30 +93,13 @@ def remove_snapshots(store: Store, names: list[str]) -> None:
             store.snapshot_files.delete(set(map(file_name_of, names)))
 
 
-def encode_manifest(entries: Iterable[Entry]) -> bytes:
-    encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
-    return "".join([encode(entry if entry.sheaf else entry[:-SHEAF_FIELDS]) + "\n" for entry in entries]).encode()
-
-
 def read_manifest(store: Store, snapshot: Snapshot) -> list[Entry]:
     id = bytes.fromhex(snapshot.manifest)
     if store.index.find(id) is None:
         store.refresh()  # the snapshot may be newer than what this process has seen of the packs
-    lines = store.reader.read_whole(id).splitlines()
-    entries = []
-    with parsing(f"the manifest of snapshot {snapshot.name}"):
-        for at in range(0, len(lines), LINES_AT_ONCE):
-            entries += [Entry(*row) for row in json.loads(b"[%s]" % b",".join(lines[at : at + LINES_AT_ONCE]))]
-    return entries
-
-
-def by_holder(entries: list[Entry]) -> dict[bytes, list[Entry]]:
-    """Return the files, by the object that each needs."""
-    files = defaultdict(list)
-    for entry in entries:
-        if entry.kind == FILE:
-            files[entry.sheaf or entry.content].append(entry)
-    return {bytes.fromhex(id): held for id, held in files.items()}
+    text = store.reader.read_whole(id)
+    with parsing(f"{store.name}: the manifest of snapshot {snapshot.name}"):
+        return decode_manifest(text)
 
 
 def differences(store: Store, old_name: str, new_name: str) -> dict[str, list[str]]:

@@ -4,6 +4,7 @@ from collections import Counter
 from typing import NamedTuple
 
 from ferrule.store.bundles import Bundler
+from ferrule.store.damage import parsing
 from ferrule.store.reading import COMPOSITE, PLAIN
 from ferrule.store.snapshots import read_snapshots
 from ferrule.store.store import Store
@@ -38,7 +39,8 @@ def statistics(store: Store, *, by_stream: bool = False) -> Statistics:
         if by_stream:
             bundler = Bundler()
             for owner, place in [(r.kind, r.place) for r in records] + [("blocks", g.place) for g in groups]:
-                stored, _, head_size = bundler.head(store.packs.read(place))
+                with parsing(store.packs.name_of(place)):
+                    stored, head_size = bundler.stream_sizes(store.packs.read(place))
                 streams.update({f"{owner}: {name}": size for name, size in stored.items() if size > 0})
                 streams["short streams and their names"] += head_size
     object_sizes = {record.id: record.size for record in records}

@@ -20,19 +20,28 @@ from contextlib import ExitStack, contextmanager, suppress
 from ferrule.core.errors import FerruleError
 from ferrule.core.threads import Workers
 from ferrule.store.adding import Batch
-from ferrule.store.files import TEMPORARY_PREFIX, DamageError, SnapshotFiles, durable_file, locked, sync_folder
+from ferrule.store.damage import DamageError, checked_text, parsing
+from ferrule.store.files import TEMPORARY_PREFIX, SnapshotFiles, durable_file, locked, sync_folder
 from ferrule.store.index import IN_MEMORY, SOUND, Index
 from ferrule.store.packs import Key, Packs, PackWriter
 from ferrule.store.reading import Reader
 
 FORMAT_VERSION = 2
 FORMAT_TEXT = b"ferrule store %d\n"
+LONGEST_FORMAT_TEXT = 100
 FOLDERS = ("packs", "snapshots")
 LOCKS = ("gate.lock", "use.lock", "write.lock")
 
 
 class NothingNewError(Exception):
     """Abandons a pack that would be empty."""
+
+
+def check_key(key: str) -> None:
+    try:
+        checked_text(key)
+    except UnicodeError:
+        raise FerruleError(f"the key {key!r} is not valid Unicode") from None
 
 
 class Store:
@@ -76,7 +85,7 @@ class Store:
     def read_version(self) -> int:
         try:
             with open(self.path("format"), "rb") as file:
-                text = file.read(100)
+                text = file.read(LONGEST_FORMAT_TEXT)
         except FileNotFoundError:
             raise FerruleError(f"there is no store in {self.folder}") from None
         for version in range(1, FORMAT_VERSION + 1):
@@ -166,11 +175,13 @@ class Store:
 
     def put(self, key: str, data: bytes, *, name: str = "") -> None:
         """Keep one object under a key. `name` says which earlier object it is a new version of, if that is known."""
+        check_key(key)
         with self.using(), self.batch() as batch:
             id = batch.add(data, name.encode(errors="surrogateescape"))
             batch.pack.contents.keys.append(Key(key, id, time.time(), "", batch.pack.number))
 
     def get(self, key: str) -> bytes | None:
+        check_key(key)
         with self.using():
             found = self.index.find_key(key)
             return self.value_of(found) if found else None
@@ -180,7 +191,7 @@ class Store:
             return self.reader.read_whole(key.id)
         from ferrule.store.envelopes.entries import close_entry
 
-        with self.reader.viewing(key.id) as data:
+        with self.reader.viewing(key.id) as data, parsing(f"{self.name}: the entry {key.key!r}"):
             return close_entry(key.envelope, data)
 
     def sizes(self) -> dict[str, int]:

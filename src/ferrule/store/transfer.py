@@ -4,17 +4,15 @@ Each store numbers its blocks in its own way, so packs cannot be copied. The obj
 rebuilt and added to it, and it then keeps only the blocks and differences that are new to it.
 """
 
-from functools import partial
 from typing import NamedTuple
 
-from ferrule.store.adding import SLICE_SIZE, Batch
+from ferrule.store.adding import Batch
 from ferrule.store.capture import add_in_batches, size_of
-from ferrule.store.restore import pool_of
-from ferrule.store.sheaves import Run, sheaf_name
+from ferrule.store.manifests import as_bytes, by_holder
+from ferrule.store.members import SLICE_SIZE
+from ferrule.store.sheaves import Run, add_sheaf
 from ferrule.store.snapshots import (
     Progress,
-    as_bytes,
-    by_holder,
     file_name_of,
     no_progress,
     read_manifest,
@@ -41,7 +39,7 @@ def copy_snapshot(
                 return Copied(name, 0, 0)
             refuse_existing(target, name)
         held = by_holder(read_manifest(source, snapshot))
-        ids = sorted((id for id in held if target.index.find(id) is None), key=partial(pool_of, source))
+        ids = sorted((id for id in held if target.index.find(id) is None), key=source.reader.pool_of)
         missing = [held[id] if held[id][0].sheaf else held[id][:1] for id in ids]
         total = sum(map(size_of, missing))
 
@@ -58,7 +56,7 @@ def copy_snapshot(
 def copy_object(source: Store, run: Run, batch: Batch, scratch_folder: str) -> None:
     id, name = bytes.fromhex(run[0].sheaf or run[0].content), as_bytes(run[0].path)
     if run[0].sheaf:
-        batch.add_whole(source.reader.read_whole(id), sheaf_name(run[0]), may_split=False)
+        add_sheaf(batch, source.reader.read_whole(id), run[0])
     elif run[0].size <= SLICE_SIZE:
         batch.add(source.reader.read_whole(id), name)
     else:
@@ -70,7 +68,7 @@ def copy_large_file(source: Store, id: bytes, name: bytes, batch: Batch, scratch
 
     with tempfile.TemporaryFile(dir=scratch_folder) as file:
         with source.reader.tools() as tools:
-            file.writelines(source.reader.read(id, tools))
+            file.writelines(source.reader.read(source.reader.record(id), tools))
         size = file.tell()
         file.seek(0)
         batch.add_file(file, size, name)

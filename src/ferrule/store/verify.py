@@ -3,10 +3,11 @@
 from contextlib import suppress
 from typing import NamedTuple
 
-from ferrule.store.files import DamageError
+from ferrule.store.damage import DamageError
 from ferrule.store.index import REPLACED
+from ferrule.store.manifests import by_holder
 from ferrule.store.packs import StoredObject
-from ferrule.store.snapshots import Progress, by_holder, no_progress, read_manifest, read_snapshots
+from ferrule.store.snapshots import Progress, no_progress, read_manifest, read_snapshots
 from ferrule.store.store import Store
 
 
@@ -34,7 +35,7 @@ def verify(store: Store, progress: Progress = no_progress) -> Verdict:
             lost = ["."]
             with suppress(DamageError):
                 held = by_holder(read_manifest(store, snapshot))
-                lost = sorted(entry.path for id in held.keys() - sound for entry in held[id])
+                lost = sorted(e.path for id in held for e in held[id] if id not in sound or not e.fits(sound[id]))
             if lost:
                 affected[snapshot.name] = lost
         lost_keys = [key.key for key in keys if key.id not in sound]
@@ -57,16 +58,17 @@ def pack_problems(store: Store, number: int) -> set[str]:
     return problems
 
 
-def sound_objects(store: Store, records: list[StoredObject], problems: set[str], progress: Progress) -> set[bytes]:
-    sound = set()
+def sound_objects(
+    store: Store, records: list[StoredObject], problems: set[str], progress: Progress
+) -> dict[bytes, int]:
+    """Return their sizes, by id."""
+    sound = {}
     total = sum(record.size for record in records)
 
     def check(record: StoredObject) -> None:
         try:
             with store.reader.tools() as tools:
-                for _ in store.reader.read(record.id, tools):
-                    pass
-            sound.add(record.id)
+                sound[record.id] = sum(map(len, store.reader.read(store.reader.record(record.id), tools)))
         except DamageError as error:
             problems.add(str(error))
         progress(record.size, total)

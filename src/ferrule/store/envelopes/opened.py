@@ -5,9 +5,9 @@ from typing import NamedTuple
 import zstandard
 
 from ferrule.core.errors import FerruleError
+from ferrule.store.frames import TooLongError, decompress
 
 LEVEL = 1  # an entry is compressed again for each hit, while a client waits
-MEASURING_STEP = 256 << 10
 
 
 class Opened(NamedTuple):
@@ -29,24 +29,9 @@ class TooLargeError(FerruleError):
 
 
 def inflate(frame: bytes | memoryview, limit: int) -> bytes:
-    """Decompress one whole frame. No more than `limit` is allocated, whatever the frame claims."""
     try:
-        size = zstandard.frame_content_size(frame)
-        if size <= 0:
-            size = measure(frame, limit)
-        if size > limit:
-            raise TooLargeError
-        data = zstandard.ZstdDecompressor().decompress(frame, max_output_size=size + (not size), allow_extra_data=False)
+        return decompress(frame, zstandard.ZstdDecompressor(), limit)
+    except TooLongError:
+        raise TooLargeError from None
     except zstandard.ZstdError as error:
         raise NotAnEnvelopeError from error
-    if len(data) != size:
-        raise NotAnEnvelopeError
-    return data
-
-
-def measure(frames: bytes | memoryview, limit: int) -> int:
-    size = 0
-    with zstandard.ZstdDecompressor().stream_reader(frames, read_across_frames=True) as reader:
-        while size <= limit and (portion := reader.read(MEASURING_STEP)):
-            size += len(portion)
-    return size

@@ -6,8 +6,9 @@ from contextlib import contextmanager, suppress
 from typing import BinaryIO, TypeVar
 
 from ferrule.core.errors import FerruleError
-from ferrule.store.files import DamageError, SnapshotFiles, temporary_name
-from ferrule.store.packs import Contents, Packs, Place
+from ferrule.store.damage import DamageError
+from ferrule.store.files import SnapshotFiles, read_part, temporary_name
+from ferrule.store.packs import SUFFIX, Contents, Packs, Place
 from ferrule.store.remote.bucket import AbsentError, Bucket
 from ferrule.store.remote.head import DATA, EMPTY, HEAD, Head, StoredPack
 from ferrule.store.remote.lease import Lease
@@ -58,7 +59,7 @@ class BucketPacks(Packs):
 
     @contextmanager
     def creating(self, number: int) -> Iterator[BinaryIO]:
-        name = self.view.lease.new_name(".pack")
+        name = self.view.lease.new_name(SUFFIX)
         copy = os.path.join(self.folder, name)
         try:
             with open(copy, "xb") as file:
@@ -96,9 +97,7 @@ class BucketPacks(Packs):
         return self.fetch(pack, starts)[offset - starts.start : end - starts.start]
 
     def read_copy(self, name: str, start: int, end: int) -> bytes:
-        with open(os.path.join(self.folder, name), "rb") as file:
-            file.seek(start)
-            return file.read(max(end - start, 0))
+        return read_part(os.path.join(self.folder, name), start, end - start)
 
     def fetch(self, pack: StoredPack, starts: range) -> bytes:
         try:

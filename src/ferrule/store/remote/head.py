@@ -12,7 +12,7 @@ import re
 from typing import NamedTuple
 
 from ferrule.core.errors import FerruleError
-from ferrule.store.files import DamageError, with_checksum, without_checksum
+from ferrule.store.damage import check_integers, checked_text, checked_time, parsing, with_checksum, without_checksum
 from ferrule.store.remote.bucket import AbsentError, Bucket
 from ferrule.store.store import FORMAT_VERSION
 
@@ -49,16 +49,19 @@ EMPTY = Head(FORMAT_VERSION, 0, "", "", "", 0, "", {}, {}, [])
 
 
 def decode_head(data: bytes, path: str) -> Head:
-    try:
+    with parsing(path):
         fields = json.loads(without_checksum(data, path))
         if fields["version"] != FORMAT_VERSION:
             raise FerruleError(f"{path} has version {fields['version']}, but this ferrule reads {FORMAT_VERSION}")
         head = Head(**fields)
-        head = head._replace(packs={int(number): StoredPack(*pack) for number, pack in fields["packs"].items()})
+        head = head._replace(
+            expires=checked_time(head.expires),
+            packs={int(number): StoredPack(*pack) for number, pack in head.packs.items()},
+            snapshots={checked_text(name): checked_text(text) for name, text in head.snapshots.items()},
+        )
+        check_integers([head.epoch, *head.packs, *(pack.size for pack in head.packs.values())])
         if not all(map(DATA_NAME.fullmatch, head.names())):  # they become the names of local files
-            raise ValueError
-    except (ValueError, TypeError, KeyError, AttributeError):
-        raise DamageError(f"{path} is not the head of a store") from None
+            raise ValueError("it lists a name that no writer gives")
     return head
 
 

@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 
 from ferrule.core.errors import FerruleError
-from ferrule.store.files import DamageError
+from ferrule.store.damage import DamageError
 from ferrule.store.remote.bucket import Bucket, BucketError, ConflictError
 from ferrule.store.remote.head import DATA, DATA_NAME, HEAD, Head, read_head
 

@@ -13,7 +13,8 @@ from contextlib import ExitStack, contextmanager, suppress
 
 from blake3 import blake3
 
-from ferrule.store.files import DamageError, SnapshotFiles, claimed, durable_file
+from ferrule.store.damage import DamageError
+from ferrule.store.files import SnapshotFiles, claimed, durable_file
 from ferrule.store.packs import Packs
 from ferrule.store.remote.bucket import Bucket
 from ferrule.store.remote.files import BucketJournal, BucketPacks, BucketSnapshotFiles, View

@@ -9,9 +9,8 @@ from collections.abc import Iterable
 from contextlib import suppress
 from enum import IntEnum
 
-import webencodings
-
 from ferrule.core.errors import FerruleError
+from ferrule.core.inputs import read_text
 
 
 class Right(IntEnum):
@@ -21,9 +20,7 @@ class Right(IntEnum):
 
 
 def read_tokens(path: str) -> list[str]:
-    with open(path, "rb") as file:
-        text, _ = webencodings.decode(file.read(), "utf-8")
-    lines = (line.strip() for line in text.splitlines())
+    lines = (line.strip() for line in read_text(path).splitlines())
     tokens = [line for line in lines if line and not line.startswith("#")]
     if not tokens:
         raise FerruleError(f"{path} has no token in it")

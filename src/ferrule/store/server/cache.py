@@ -10,8 +10,8 @@ from collections import Counter
 from concurrent.futures import Future
 from typing import NamedTuple
 
+from ferrule.store.damage import DamageError
 from ferrule.store.envelopes.entries import check_entry
-from ferrule.store.files import DamageError
 from ferrule.store.packs import Key
 from ferrule.store.server.backlog import Backlog
 from ferrule.store.server.recent import Recent

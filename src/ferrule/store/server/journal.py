@@ -15,7 +15,8 @@ from contextlib import suppress
 from typing import NamedTuple, Protocol
 
 from ferrule.core.host import write_at
-from ferrule.store.files import checksum_of, sync_folder
+from ferrule.store.damage import checksum_of
+from ferrule.store.files import sync_folder
 
 CHECKSUM = struct.Struct("<Q")
 HEADER = struct.Struct("<dIq")

@@ -6,11 +6,12 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
 
-from ferrule.store.adding import SMALLEST_MEMBER, Batch
+from ferrule.store.adding import Batch
 from ferrule.store.collect import evict_keys
 from ferrule.store.envelopes.entries import open_entry
 from ferrule.store.envelopes.opened import Opened, TooLargeError
 from ferrule.store.files import claimed, describe
+from ferrule.store.members import SMALLEST_MEMBER
 from ferrule.store.merging import merge_small_packs
 from ferrule.store.packs import REMOVED, Key
 from ferrule.store.server.backlog import Backlog
@@ -153,4 +154,4 @@ Adder = Callable[[Batch, str, bytes], tuple[bytes, str]]  # returns the id and t
 
 
 def add_unsplit(batch: Batch, key: str, value: bytes) -> tuple[bytes, str]:
-    return batch.add_whole(value, b"", may_split=False), ""
+    return batch.add_plain(value, b""), ""

@@ -10,7 +10,7 @@ from ferrule.core.arena import Arena
 from ferrule.core.buffer import Buffer
 from ferrule.core.columns import Column32, clear
 from ferrule.core.digest import DigestTable, digest_of
-from ferrule.core.numbers import MAX_U16
+from ferrule.core.numbers import MAX_U8, MAX_U16, narrow
 from ferrule.core.span import NOT_FOUND, Span, before, find, part, rest, starts_with, u8, u16, u32, u64
 from ferrule.formats.coff.object import (
     RELOCATION_SIZE,
@@ -20,6 +20,7 @@ from ferrule.formats.coff.object import (
     SECTION_POINTER_TO_RELOCATIONS,
     SECTION_SIZE_OF_RAW_DATA,
     STRING_TABLE_SIZE_FIELD,
+    SYMBOL_SIZE,
     CoffObject,
     section_size,
 )
@@ -35,6 +36,7 @@ IN_PIECES = 0
 IN_STREAM = 1  # so few, that a reference to a block would cost more
 DIRECTIVES = 2
 LARGEST_IN_STREAM = 24
+TYPES_PLACE = 1  # in place of their offset, which puts them before every other section
 LONG_NAME = 0x2F  # a lone `/`, in place of one with an offset
 LOWER_DIGITS = (1 << 48) - 1
 
@@ -90,7 +92,7 @@ class CoffCoder:
     def split(self, with_debug_info: cython.bint) -> None:
         coff: CoffObject = CoffObject(Arena(), self.file.view())
         strings = rest(coff.strings, STRING_TABLE_SIZE_FIELD)
-        self.leftovers.claims.forget()
+        self.leftovers.forget()
         self.headers_start, self.section_count = self.offset_of(coff.section_headers), coff.section_count
         self.symbols.start = self.offset_of(coff.symbols)
         self.symbols.count, self.symbols.size = coff.symbol_count, coff.symbol_size
@@ -120,7 +122,7 @@ class CoffCoder:
         for number in range(1, coff.section_count + 1):
             header = coff.section_header(number)
             is_first: cython.bint = types_first and starts_with(header, b".debug$T") and coff.data_offset(header) > 0
-            self.offsets.append(1 if is_first else coff.data_offset(header))
+            self.offsets.append(TYPES_PLACE if is_first else coff.data_offset(header))
             types_first = types_first and not is_first
         return self.offsets
 
@@ -138,12 +140,12 @@ class CoffCoder:
         if starts_with(header, b".drectve") and relocations.size == 0:
             self.plan.put(DIRECTIVES)
             self.put_directives(section)
-        elif size <= LARGEST_IN_STREAM and not any_named and self.offsets.get(row) != 1:
+        elif size <= LARGEST_IN_STREAM and not any_named and self.offsets.get(row) != TYPES_PLACE:
             self.plan.put(IN_STREAM)
             self.chunks.split(section, relocations, self.small_sections)
         else:
             self.plan.put(IN_PIECES)
-            if self.offsets.get(row) == 1:
+            if self.offsets.get(row) == TYPES_PLACE:
                 self.chunks.fields.find_in_types(section)
             elif with_debug_info and starts_with(header, b".debug$S"):
                 self.chunks.fields.find_in_symbols(section)
@@ -206,10 +208,10 @@ class CoffCoder:
 
     def join(self) -> None:
         self.headers_start = self.plan.take()
-        self.section_count = self.plan.take()
+        self.section_count = narrow(self.plan.take(), self.file.size // SECTION_HEADER_SIZE)
         self.symbols.start = self.plan.take()
-        self.symbols.count = self.plan.take()
-        self.symbols.size = self.plan.take()
+        self.symbols.count = narrow(self.plan.take(), self.file.size // SYMBOL_SIZE)
+        self.symbols.size = narrow(self.plan.take(), MAX_U8)
         strings = self.symbols.start + self.symbols.count * self.symbols.size + STRING_TABLE_SIZE_FIELD
         with cython.nogil:
             self.leftovers.join(self.file)

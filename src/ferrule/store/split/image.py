@@ -94,7 +94,7 @@ class ImageCoder:
         return ranges.starts.peek(0)
 
     def split(self) -> None:
-        self.leftovers.claims.forget()
+        self.leftovers.forget()
         for kind, ranges in self.ranges.items():
             self.put_ranges(self.plan if kind in KINDS else self.later_plan, ranges, kind not in UNCLAIMED)
         self.swap_addends(self.ranges["addends"], self.ranges["patched"], False)

@@ -10,12 +10,15 @@ from cython.cimports.libc.stdint import int64_t
 
 from ferrule.core.buffer import Buffer
 from ferrule.core.columns import Column32, clear
-from ferrule.core.span import Span, c_string, equal, part, require, rest, u8
+from ferrule.core.numbers import narrow
+from ferrule.core.span import Span, c_string, damaged, equal, part, require, rest, u8
 from ferrule.store.parts import Parts, Stream
 from ferrule.store.split.places import Places
 
 NO_NAME = 0  # names are counted from 1
 AT_HOME = 0
+MOST_USES = 16  # of the average byte of the table. Each name is copied, so more would multiply the work.
+SPARE_BYTES = 1 << 16
 
 
 @cython.final
@@ -74,8 +77,12 @@ class Names:
             at += c_string(table, at).size + 1
         require(table, 0, at, b"the last name has no end")
         self.owners.resize(self.strings.offsets.size)
+        room = MOST_USES * table.size + SPARE_BYTES
         for symbol in range(self.offsets.size):
             self.add_name(table, self.offsets.get(symbol), strip_underscore)
+            room -= self.text(symbol + 1).size
+            if room < 0:
+                damaged(table, 0, b"very many names share their bytes")
         self.adopt_neighbours(table)
         for string in range(self.owners.size):
             whole, owner = c_string(table, self.strings.offsets.get(string)), self.owners.get(string)
@@ -117,7 +124,7 @@ class Names:
     @cython.cfunc
     @cython.nogil
     def join(self, out: Buffer, start: int64_t, size: int64_t) -> None:
-        count = self.placements.take()
+        count = narrow(self.placements.take(), self.parts.texts.size)
         self.start(count, self.parts.next_piece)
         self.parts.next_piece += count
         at = start

@@ -11,6 +11,7 @@ from ferrule.store.parts import DIGIT_BITS, MORE, Parts, Stream
 from ferrule.store.split.ordering import Order
 
 BUCKET_BITS = 5
+MOST_CLAIMS = 2  # to the average byte. Each is copied, so more would multiply the work.
 
 
 @cython.final
@@ -88,6 +89,7 @@ class Leftovers:
     """Whatever a splitter does not claim, such as padding and headers, is kept as it is."""
 
     claims: Ranges
+    claimed: int64_t  # bytes
     order: Order
     stream: Stream
 
@@ -98,8 +100,16 @@ class Leftovers:
 
     @cython.cfunc
     @cython.nogil
+    def forget(self) -> None:
+        self.claims.forget()
+        self.claimed = 0
+
+    @cython.cfunc
+    @cython.nogil
     def claim(self, data: Span, start: int64_t, size: int64_t) -> None:
         require(data, start, size, b"a table or section extends past the end of the file")
+        self.claimed += size
+        require(data, 0, self.claimed // MOST_CLAIMS, b"very many sections share their bytes")
         last = self.claims.starts.size - 1
         if last >= 0 and self.claims.starts.get(last) + self.claims.sizes.get(last) == start:
             self.claims.sizes.add(last, size)

@@ -80,6 +80,8 @@ def add(coder: ImageCoder, kind: str, start: int64_t, size: int64_t) -> cython.b
     """Add a range as this kind if it fits, and tell whether it did. If not, it becomes data."""
     is_taken = kind in SINGLE_KINDS and len(coder.ranges[kind].starts) > 0
     fits: cython.bint = not is_taken and size % ROW_SIZES.get(kind, 1) == 0
+    # Tables are taken apart before anything claims them, so their overlaps would go unnoticed for long.
+    require(coder.file.span(), 0, len(coder.ranges["line tables"].starts), b"very many line tables share their bytes")
     if kind == "line programs":
         add_line_programs(coder, start, size)
     elif kind == "line tables":

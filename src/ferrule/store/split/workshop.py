@@ -69,7 +69,7 @@ class Workshop:
 
     def join(self, kind: str, size: int64_t, blocks: Blocks) -> memoryview:
         """After `list_blocks`, and with those blocks loaded, return the object. It lasts until the next call."""
-        self.sharer.gather(blocks)
+        self.sharer.gather(blocks, size)
         with cython.nogil:
             refill(self.file, size)
             self.file.fill(0, size, 0)
