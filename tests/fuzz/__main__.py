@@ -58,16 +58,17 @@ def guide(folder, options):
         "LD_PRELOAD": str(Path(atheris.path(), "asan_with_fuzzer.so")),
         "ASAN_OPTIONS": "detect_leaks=0:allocator_may_return_null=1:malloc_context_size=0:quarantine_size_mb=16",
     }
-    flags = [f"-max_total_time={options.seconds}", f"-timeout={WALL_SECONDS}", f"-rss_limit_mb={MEMORY >> 20}"]
-    flags += [f"-max_len={LARGEST_FILE}", "-print_final_stats=1", "-reload=0"]
+    flags = [f"-timeout={WALL_SECONDS}", f"-rss_limit_mb={MEMORY >> 20}"]
+    flags += [f"-max_len={LARGEST_FILE}", "-reload=0"]
     for name in options.formats or sorted(folder.cases()):
-        command = [sys.executable, "-m", "tests.fuzz.guided", folder.path, folder.scratch, name, *flags]
+        command = [sys.executable, "-m", "tests.fuzz.guided", folder.path, folder.scratch, name]
+        command += [str(options.seconds), *flags]
         before = sum(os.times()[2:4])
         result = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, check=False)
         log = result.stderr.decode(errors="replace")
         if result.returncode:
             (folder.findings / f"{name}.log").write_text(log)
-        runs = ["?", *re.findall(r"number_of_executed_units: (\d+)", log)][-1]
+        runs = ["?", *re.findall(r"^#(\d+)", log, re.MULTILINE)][-1]
         edges = ["?", *re.findall(r"cov: (\d+)", log)][-1]
         print(
             f"{name}: {runs} runs, {edges} edges, {sum(os.times()[2:4]) - before:.0f} s of processor time", flush=True
@@ -91,7 +92,9 @@ def main():
     damaging.add_argument("--first", type=int, default=0, help="the number of the first input")
     guided = step("guide", guide, "fuzz with Atheris and AddressSanitizer")
     guided.add_argument("formats", nargs="*")
-    guided.add_argument("--seconds", type=int, default=300, help="for each format; default: %(default)s")
+    guided.add_argument(
+        "--seconds", type=int, default=300, help="of processor time for each format; default: %(default)s"
+    )
     guided.add_argument("--build", type=Path, default=ROOT / "build" / "fuzz", help="default: %(default)s")
     options = parser.parse_args()
     folder = Folder(options.folder)

@@ -1,11 +1,14 @@
-"""Fuzzing one format with Atheris: python -m tests.fuzz.guided FOLDER SCRATCH FORMAT FLAG...
+"""Fuzzing one format with Atheris: python -m tests.fuzz.guided FOLDER SCRATCH FORMAT SECONDS FLAG...
 
 An input is the number of a case, in two bytes, and then the content of its file.
 """
 
 import gc
+import itertools
+import os
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 import atheris
@@ -28,7 +31,7 @@ def fresh_block(size):
     return memoryview(bytearray(size)) if size <= LARGEST_GUARDED else host.fresh_memory(size)
 
 
-def fuzz(folder, scratch, name, flags):
+def fuzz(folder, scratch, name, seconds, flags):
     cases = folder.cases()[name]
     corpus = folder.path / "corpus" / name
     if not corpus.exists():
@@ -37,7 +40,13 @@ def fuzz(folder, scratch, name, flags):
             (corpus / f"seed-{number}").write_bytes(number.to_bytes(NUMBER_SIZE, "little") + content_of(case))
     sandbox = Sandbox(tempfile.mkdtemp(dir=scratch), allows_children=False)
 
+    runs = itertools.count()
+
     def attempt(data):
+        number = next(runs)
+        if time.process_time() > deadline:  # libFuzzer's own limit would count the time that others have the processor
+            print(f"#{number}", file=sys.stderr, flush=True)
+            os._exit(0)
         case = cases[int.from_bytes(data[:NUMBER_SIZE], "little") % len(cases)]
         with sandbox.holding(case, data[NUMBER_SIZE:]):
             fault = sandbox.fault_of(case)
@@ -47,10 +56,11 @@ def fuzz(folder, scratch, name, flags):
     arena.fresh_block = fresh_block
     limit_this_process(limits_memory=False)  # AddressSanitizer reserves terabytes
     gc.freeze()
+    deadline = time.process_time() + seconds
     atheris.Setup([sys.argv[0], *flags, f"-artifact_prefix={folder.findings}/{name}-", str(corpus)], attempt)
     with atheris.instrument_imports(include=["ferrule"]):
         atheris.Fuzz()
 
 
 if __name__ == "__main__":
-    fuzz(Folder(Path(sys.argv[1])), sys.argv[2], sys.argv[3], sys.argv[4:])
+    fuzz(Folder(Path(sys.argv[1])), sys.argv[2], sys.argv[3], int(sys.argv[4]), sys.argv[5:])

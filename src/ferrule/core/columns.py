@@ -54,6 +54,13 @@ class Column:
             self.resize(self.size + count)
         return self.size - count
 
+    def expect_rows(self, count: int64_t, room: int64_t) -> None:
+        """Have the memory for this many rows backed now, so that adding them later takes no time."""
+        with cython.nogil:
+            self.reserve(max(count, room))
+            populate(self.data, count * self.row_size)
+            self.ready = max(self.ready, count)
+
     def add_rows_of(self, other: Column, first: int64_t, count: int64_t) -> None:
         assert type(other) is type(self) and 0 <= first <= first + count <= other.size
         append_rows(self, rows_of(other, first, count))

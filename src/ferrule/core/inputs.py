@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import _thread
 import io
 import os
 
@@ -14,7 +15,10 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
 
+    from ferrule.core.threads import Workers
+
 SMALLEST_MAPPED = 16 << 10  # reading a smaller file is cheaper than mapping it
+OPENED_AT_ONCE = 64
 SMALLEST_RELEASED = 64 << 10
 SMALLEST_SHARED_RELEASE = 64 << 20
 
@@ -45,6 +49,12 @@ class Source:
             raise self.explain(error) from error
         if isinstance(error, TooLargeError):
             raise FerruleError(f"{self}: {error}") from error
+
+    def touch(self) -> Source:
+        """Say that the start of the file is about to be read."""
+        if isinstance(owner := self.data.obj, Mapping):
+            owner.touch()
+        return self
 
     def release(self, offset: int, size: int) -> None:
         """Say that a range will probably not be read again, so that it stops counting as the process's memory."""
@@ -82,6 +92,24 @@ class InputFiles:
 
     def open(self, path: str) -> Source:
         self.paths.append(path)
+        return self.read(path)
+
+    def open_all(self, paths: list[str], workers: Workers) -> list[Source]:
+        """Open and touch many files. One thread at a time makes the system calls, between which it needs the GIL."""
+        self.paths += paths
+        turn = _thread.allocate_lock()
+        batches: dict[int, list[Source]] = {}
+
+        def open_batch(first: int) -> None:
+            with turn:
+                batches[first] = list(map(self.read, paths[first : first + OPENED_AT_ONCE]))
+            for source in batches[first]:
+                source.touch()
+
+        workers.for_each(range(0, len(paths), OPENED_AT_ONCE), open_batch, worthwhile=len(paths) > 4 * OPENED_AT_ONCE)
+        return [source for first in sorted(batches) for source in batches[first]]
+
+    def read(self, path: str) -> Source:
         try:
             descriptor = os.open(path, os.O_RDONLY)
             try:

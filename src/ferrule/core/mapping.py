@@ -191,6 +191,12 @@ class Mapping:
     def __getbuffer__(self, buffer: cython.pointer[cython.Py_buffer], flags: cython.int) -> None:
         PyBuffer_FillInfo(buffer, self, self.data, self.size, 1, flags)
 
+    def touch(self) -> int:
+        """Have the first pages mapped, while other threads go on. The result means nothing."""
+        with cython.nogil:
+            first: int64_t = cython.cast(cython.p_uchar, self.data)[0]
+        return first
+
     def release(self, address: int64_t, size: int64_t) -> None:
         """Give back the whole pages in a range. They are read again if they are needed again."""
         start = (max(address, map_starts[self.slot]) + page_size - 1) & -page_size

@@ -5,6 +5,13 @@ from __future__ import annotations
 import _thread
 
 import cython
+from cython.cimports.cpython.pythread import (
+    WAIT_LOCK,
+    PyThread_acquire_lock,
+    PyThread_allocate_lock,
+    PyThread_free_lock,
+    PyThread_release_lock,
+)
 from cython.cimports.libc.stdint import int64_t
 
 TYPE_CHECKING = False
@@ -12,6 +19,31 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
 
     from ferrule.core.threads import Failures, Item, Stages
+
+
+@cython.final
+@cython.cclass
+class Alarm:
+    """Rings once. Python's own locks would give up the GIL without `gil` hearing of it."""
+
+    lock: cython.p_void
+
+    def __init__(self) -> None:
+        self.lock = PyThread_allocate_lock()
+        if not self.lock:
+            raise MemoryError
+        PyThread_acquire_lock(self.lock, WAIT_LOCK)
+
+    def __dealloc__(self) -> None:
+        if self.lock:
+            PyThread_free_lock(self.lock)
+
+    def wait(self) -> None:
+        with cython.nogil:
+            PyThread_acquire_lock(self.lock, WAIT_LOCK)
+
+    def ring(self) -> None:
+        PyThread_release_lock(self.lock)
 
 
 @cython.final
@@ -29,7 +61,7 @@ class Pipeline:
     prepared: dict[int, Stages[object]]
     next_to_prepare: int64_t
     next_to_commit: int64_t
-    sleepers: list[_thread.LockType]
+    sleepers: list[Alarm]
 
     def __init__(
         self, items: Sequence[Item], make_stages: Callable[[], Stages[Item]], limit: int, failures: Failures
@@ -69,15 +101,14 @@ class Pipeline:
                 reused = self.idle.pop() if self.idle else None
             else:
                 number = -1
-                alarm = _thread.allocate_lock()
-                alarm.acquire()
+                alarm = Alarm()
                 self.sleepers.append(alarm)
         if ready is not None:
             self.commit_and_finish(number, ready)
         elif number >= 0:
             self.prepare(number, reused)
         else:
-            alarm.acquire()
+            alarm.wait()
         return True
 
     @cython.cfunc
@@ -107,4 +138,4 @@ class Pipeline:
     @cython.cfunc
     def wake_all(self) -> None:
         while self.sleepers:
-            self.sleepers.pop().release()
+            self.sleepers.pop().ring()

@@ -1,17 +1,18 @@
 """Stable sorting of row numbers: by an integer key first, and then by any rule among the rows whose keys tie."""
 
 import cython
+from cython.cimports.ferrule.core.intrinsics import prefetch
 from cython.cimports.libc.stdint import int64_t
 
-from ferrule.core.columns import Column32, Column64, SpanColumn, clear
+from ferrule.core.columns import Column32, Column64, SpanColumn, clear, expect_row
 from ferrule.core.numbers import MAX_U32
-from ferrule.core.span import compare, preload
+from ferrule.core.span import CACHE_LINE, compare
 from ferrule.core.threads import Workers
 
 DIGIT_BITS = 11
 DIGIT_MASK = (1 << DIGIT_BITS) - 1
 LONGEST_INSERTION_RUN = 8
-ROWS_AHEAD = 16
+ROWS_AHEAD = 128
 ROWS_PER_TASK = 16384
 
 
@@ -26,8 +27,8 @@ class TieBreak:
 
     @cython.cfunc
     @cython.nogil
-    def expect(self, row: int64_t) -> None:
-        """Hear that a row is about to be compared."""
+    def expect(self, rows: Column32) -> None:
+        """Hear that some rows are about to be compared."""
         return
 
 
@@ -45,8 +46,14 @@ class ByName(TieBreak):
 
     @cython.cfunc
     @cython.nogil
-    def expect(self, row: int64_t) -> None:
-        preload(self.names.get(row))
+    def expect(self, rows: Column32) -> None:
+        """Only in loops as short as these does a processor wait for many pages at once."""
+        for position in range(rows.size):
+            expect_row(self.names, rows.peek(position))
+        for position in range(rows.size):
+            name = self.names.get(rows.peek(position))
+            prefetch(name.data)
+            prefetch(name.data + min(name.size, CACHE_LINE))
 
 
 def sorted_rows(keys: Column32, tie_break: TieBreak | None = None, workers: Workers | None = None) -> Column32:
@@ -74,18 +81,34 @@ def break_ties_from(first: int64_t, order: Column32, pairs: Column64, tie_break:
     """Sort each run of equal keys that starts within one task's rows."""
     scratch = Column32(order.arena)
     with cython.nogil:
-        start = first
+        start = expected = first
         while 0 < start < order.size and is_tied(pairs, start):
             start += 1
         while start < min(first + ROWS_PER_TASK, order.size):
             end = start + 1
             while end < order.size and is_tied(pairs, end):
                 end += 1
-            for ahead in range(start + ROWS_AHEAD, min(end + ROWS_AHEAD, order.size - 1)):
-                if is_tied(pairs, ahead) or is_tied(pairs, ahead + 1):
-                    tie_break.expect(pairs.get(ahead) >> 32)
+            if end > expected:
+                expected = min(end + ROWS_AHEAD, order.size)
+                find_tied_rows(pairs, start, expected, scratch)
+                tie_break.expect(scratch)
             merge_sort(order, start, end, scratch, tie_break)
             start = end
+
+
+@cython.cfunc
+@cython.nogil
+def find_tied_rows(pairs: Column64, first: int64_t, end: int64_t, rows: Column32) -> None:
+    """It has no branch that depends on the keys, since that could not be predicted."""
+    rows.resize(end - first)
+    count: int64_t = 0
+    follows_twin: int64_t = 0
+    for position in range(first, end):
+        precedes_twin: int64_t = position + 1 < pairs.size and is_tied(pairs, position + 1)
+        rows.set(count, pairs.get(position) >> 32)
+        count += follows_twin | precedes_twin
+        follows_twin = precedes_twin
+    rows.resize(count)
 
 
 @cython.cfunc

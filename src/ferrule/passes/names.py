@@ -5,8 +5,8 @@ from cython.cimports.libc.stdint import int64_t
 
 from ferrule.core.arena import Arena
 from ferrule.core.buffer import Buffer
-from ferrule.core.columns import Column32, SpanColumn, clear
-from ferrule.core.digest import Digest, DigestColumn, digest_of
+from ferrule.core.columns import Column32, SpanColumn, append_rows, clear, rows_of
+from ferrule.core.digest import GUESSED_AT_ONCE, Digest, DigestColumn, digest_of
 from ferrule.core.span import Span, borrow, literal, part
 from ferrule.passes.numbering import Numbering
 
@@ -109,11 +109,22 @@ class Mentions:
         return self.names.add(self.text.get(row), self.digests.get(row))
 
     @cython.cfunc
-    @cython.inline
     @cython.nogil
-    @cython.exceptval(check=False)
-    def guess(self, row: int64_t) -> int64_t:
-        """Return what `symbol` probably will, and start fetching what that takes."""
+    def guess_batch(self, first: int64_t) -> None:
+        """Find the likely symbols of GUESSED_AT_ONCE rows, from a multiple of that, so that they can be fetched."""
         if self.saved.size:
-            return self.names.numbering.saved_labels.peek(self.saved.peek(row) - 1)
-        return self.names.numbering.guess(self.digests.get(row))
+            clear(self.names.numbering.guesses)
+            append_rows(
+                self.names.numbering.guesses, rows_of(self.saved, first, min(GUESSED_AT_ONCE, self.saved.size - first))
+            )
+        else:
+            self.names.numbering.expect(self.digests, first)
+        if self.names.numbering.is_relinking:
+            look_up_all(self.names.numbering.saved_labels, self.names.numbering.guesses)
+
+
+@cython.cfunc
+@cython.nogil
+def look_up_all(labels: Column32, saved: Column32) -> None:
+    for row in range(saved.size):
+        saved.set(row, labels.peek(saved.get(row) - 1))

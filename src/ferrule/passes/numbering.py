@@ -8,8 +8,8 @@ import cython
 from cython.cimports.libc.stdint import int64_t
 
 from ferrule.core.arena import Arena
-from ferrule.core.columns import Column32
-from ferrule.core.digest import Digest, DigestTable
+from ferrule.core.columns import Column, Column32, clear, expect_row
+from ferrule.core.digest import GUESSED_AT_ONCE, Digest, DigestColumn, DigestTable
 from ferrule.core.span import NOT_FOUND
 
 
@@ -27,11 +27,12 @@ class Numbering:
     saved_table: DigestTable
     saved_labels: Column32  # by saved number, from row `first_saved`; 0 until it is met
     first_saved: int64_t
+    guesses: Column32  # from the last `guess_batch`
 
     def __init__(self, arena: Arena, expected: int64_t, first: int64_t, step: int64_t) -> None:
         self.first, self.step, self.next = first, step, first
         self.table, self.saved_table = DigestTable(arena, expected), DigestTable(arena)
-        self.labels, self.saved_labels = Column32(arena), Column32(arena)
+        self.labels, self.saved_labels, self.guesses = Column32(arena), Column32(arena), Column32(arena)
 
     @cython.cfunc
     @cython.inline
@@ -92,21 +93,42 @@ class Numbering:
         return self.labels.get(number) if self.is_relinking else self.first + self.step * number
 
     @cython.cfunc
-    @cython.inline
     @cython.nogil
-    @cython.exceptval(check=False)
-    def expect(self, digest: Digest) -> None:
-        if self.is_relinking:
-            self.saved_table.expect(digest)
-        else:
-            self.table.expect(digest)
+    def add_all(self, digests: DigestColumn, labels: Column32) -> None:
+        clear(labels)
+        for row in range(digests.size):
+            self.expect(digests, row)
+            labels.append(self.add(digests.get(row)))
 
     @cython.cfunc
     @cython.inline
     @cython.nogil
-    @cython.exceptval(check=False)
-    def guess(self, digest: Digest) -> int64_t:
-        """Like `DigestTable.guess`. The result may be any number."""
-        if self.is_relinking:
-            return self.saved_labels.peek(self.first_saved + self.saved_table.guess(digest))
-        return self.first + self.step * self.table.guess(digest)
+    def expect(self, digests: DigestColumn, row: int64_t) -> None:
+        """Call this before adding each row of a column."""
+        if row & (GUESSED_AT_ONCE - 1) == 0:
+            if self.is_relinking:
+                guess_batch(self.saved_table, digests, row, self.guesses)
+            else:
+                guess_batch(self.table, digests, row, self.guesses)
+
+
+@cython.cfunc
+@cython.nogil
+def guess_batch(table: DigestTable, digests: DigestColumn, first: int64_t, guesses: Column32) -> None:
+    """Give each digest of a batch one more than its likely number, and start fetching the slots of the next batch.
+
+    A processor waits for the addresses of many pages at once only in a loop as short as these.
+    """
+    end = min(first + GUESSED_AT_ONCE, digests.size)
+    for row in range(end if first else 0, min(end + GUESSED_AT_ONCE, digests.size)):
+        table.expect(digests.get(row))
+    guesses.resize(end - first)
+    for row in range(first, end):
+        guesses.set(row - first, table.guess(digests.get(row)) + 1)
+
+
+@cython.cfunc
+@cython.nogil
+def expect_all(column: Column, rows: Column32) -> None:
+    for position in range(rows.size):
+        expect_row(column, rows.peek(position))

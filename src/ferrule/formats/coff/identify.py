@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from cython.cimports.libc.stdint import int64_t
+
+from ferrule.core.span import borrow, part, to_bytes, u16
 from ferrule.formats.archive.reader import SIGNATURE, THIN_SIGNATURE
 from ferrule.formats.coff.constants import IMAGE_FILE_MACHINE_UNKNOWN, MACHINE_NAMES
 
@@ -17,7 +20,8 @@ UNKNOWN = "unknown"
 # What is not a plain object starts with machine 0 and 0xFFFF, then a version, and from version 1 a class id.
 ANONYMOUS_SIGNATURE = b"\0\0\xff\xff"
 IMPORT_SIGNATURE = ANONYMOUS_SIGNATURE + b"\0\0"
-CLASS_ID_FIELD = slice(12, 28)
+HEAD_SIZE = 28
+CLASS_ID_FIELD = slice(12, HEAD_SIZE)
 BIGOBJ_CLASS_ID = bytes.fromhex("c7a1bad1eebaa94baf20faf66aa4dcb8")
 
 SIGNATURES = {
@@ -31,12 +35,13 @@ SIGNATURES = {
 
 
 def identify(data: memoryview) -> str:
-    machine = data[0] | data[1] << 8 if len(data) >= 2 else None
+    span = borrow(data)
+    machine: int64_t = u16(span, 0) if span.size >= 2 else -1
     if machine in MACHINE_NAMES:
         return OBJECT
-    if data[: len(IMPORT_SIGNATURE)] == IMPORT_SIGNATURE:
+    head: bytes = to_bytes(part(span, 0, min(span.size, HEAD_SIZE)))
+    if head.startswith(IMPORT_SIGNATURE):
         return SHORT_IMPORT
-    head = bytes(data[: CLASS_ID_FIELD.stop])
     if head.startswith(ANONYMOUS_SIGNATURE):
         return OBJECT if BIGOBJ_CLASS_ID.startswith(head[CLASS_ID_FIELD]) else WHOLE_PROGRAM_OBJECT
     for signature, kind in SIGNATURES.items():

@@ -37,7 +37,7 @@ if TYPE_CHECKING:
 
 SAMPLED_INPUTS = 32
 USUAL_OBJECT = 1 << 20
-SMALLEST_THREADED_OBJECT = 192 << 10  # on average; threads spend longer handing smaller ones over than they save
+SMALLEST_THREADED_OBJECT = 32 << 10  # on average; threads spend longer handing smaller ones over than they save
 
 
 def repays_threads(size: int, count: int) -> bool:
@@ -57,7 +57,7 @@ class Reading:
         wanted, path = item
         self.source = self.header = None
         if wanted.kind != "group":
-            self.source = self.loader.link.files.open(path)
+            self.source = self.loader.link.files.open(path).touch()
             if is_macho(self.source.data) and wanted.kind != "framework":
                 self.header = self.loader.scan(self.source, self.scanner, hides=False)
             elif is_archive(self.source.data) and self.loader.will_offer(wanted, path):

@@ -9,7 +9,7 @@ import cython
 from cython.cimports.libc.stdint import int64_t
 
 from ferrule.core.columns import append_rows, rows_of
-from ferrule.core.digest import GUESSED_AT_ONCE, PREFETCH_DISTANCE, DigestTable, digest_of, mix, mix_bytes
+from ferrule.core.digest import DigestTable, digest_of, mix, mix_bytes
 from ferrule.core.span import Span, borrow, c_string, starts_with, to_bytes, u8
 from ferrule.formats.macho.constants import (
     EXPORT_SYMBOL_FLAGS_KIND_MASK,
@@ -133,8 +133,7 @@ class Resolver:
     def hear_from(self, claims: Claims, strings: Span, file: int64_t, start: int64_t) -> int64_t:
         first_entry, first_atom = self.tables.files.first_entry.get(file), self.tables.files.first_atom.get(file)
         for claim in range(start, claims.index.size):
-            if claim & (GUESSED_AT_ONCE - 1) == 0:
-                self.symbols.expect(claims.mentions, claim, min(claim + GUESSED_AT_ONCE, claims.index.size))
+            self.symbols.expect(claims.mentions, claim)
             index, kind, flags = claims.index.get(claim), claims.kind.get(claim), claims.flags.get(claim)
             value, length = claims.value.get(claim), claims.length.get(claim)
             if flags & EXTERNAL:
@@ -242,7 +241,7 @@ class Resolver:
     @cython.nogil
     def hear_offers(self, offers: Offers, archive: int64_t, start: int64_t) -> int64_t:
         for row in range(start, offers.digests.size):
-            self.symbols.names.numbering.expect(offers.digests.get(row + PREFETCH_DISTANCE))
+            self.symbols.names.numbering.expect(offers.digests, row)
             member = offers.index.member_offsets.get(row)
             symbol = self.symbols.add(offers.index.names.get(row), offers.digests.get(row))
             kind = self.symbols.kind.get(symbol)

@@ -12,13 +12,14 @@ import cython
 from cython.cimports.libc.stdint import int64_t
 
 from ferrule.core.arena import Arena
-from ferrule.core.columns import Column, Column8, Column32, Column64, SpanColumn, append_rows, expect_row, rows_of
-from ferrule.core.digest import Digest, digest_of
+from ferrule.core.columns import Column, Column8, Column32, Column64, SpanColumn, append_rows, rows_of
+from ferrule.core.digest import GUESSED_AT_ONCE, Digest, digest_of
 from ferrule.core.span import Span, load_into_cache, part, preload, starts_with, to_bytes
 from ferrule.formats.macho.constants import CPU_TYPE_ARM, SECTION_TYPE
 from ferrule.formats.macho.object import RELOCATION_SIZE
 from ferrule.linkers.macho.arch.architecture import RELOCATION_TYPES, Architecture
 from ferrule.passes.names import Mentions, Names
+from ferrule.passes.numbering import expect_all
 
 # What a section is for. Those up to LAST_COPIED_ROLE go into the image.
 ROLE_PLAIN = 0
@@ -76,6 +77,8 @@ FOLDED = 1 << 15
 ONLY_IF_USED = 1 << 16
 WEAK_IN_DYLIB = 1 << 17  # a dylib has a weak definition, which dyld will merge with the image's own
 
+ROWS_PER_INPUT = 4096
+MOST_RESERVED_ROWS = 1 << 22
 RELOCATIONS_AHEAD = 32
 ATOMS_AHEAD = 8
 
@@ -307,14 +310,16 @@ class Symbols:
         return symbol
 
     @cython.cfunc
+    @cython.inline
     @cython.nogil
-    def expect(self, mentions: Mentions, first: int64_t, end: int64_t) -> None:
-        for row in range(first, end):
-            symbol = mentions.guess(row)
-            expect_row(self.kind, symbol)
-            expect_row(self.flags, symbol)
-            expect_row(self.atom, symbol)
-            expect_row(self.value, symbol)
+    def expect(self, mentions: Mentions, row: int64_t) -> None:
+        """Call this before hearing each of an object's claims."""
+        if row & (GUESSED_AT_ONCE - 1) == 0:
+            mentions.guess_batch(row)
+            expect_all(self.kind, self.names.numbering.guesses)
+            expect_all(self.flags, self.names.numbering.guesses)
+            expect_all(self.atom, self.names.numbering.guesses)
+            expect_all(self.value, self.names.numbering.guesses)
 
     @cython.cfunc
     @cython.inline
@@ -400,13 +405,17 @@ class Tables:
     def make_room(self, input_count: int64_t) -> None:
         """Room that is never touched is free, whereas growing copies."""
         column: Column
+        for column in self.long_columns():
+            column.reserve(min(ROWS_PER_INPUT * (input_count + 4), MOST_RESERVED_ROWS))
+
+    def long_columns(self) -> list[Column]:
+        """Return those that grow by thousands of rows with each object."""
         atoms, symbols = self.atoms, self.symbols
-        for column in (
+        return [
             *(atoms.section, atoms.start, atoms.length, atoms.first_relocation, atoms.end_relocation, atoms.flags),
             *(atoms.align, atoms.leader, symbols.name, symbols.kind, symbols.flags, symbols.file, symbols.atom),
             *(symbols.value, symbols.length, self.files.entries),
-        ):
-            column.reserve(min(4096 * (input_count + 4), 1 << 22))
+        ]
 
     def extend_late_columns(self) -> None:
         column: Column

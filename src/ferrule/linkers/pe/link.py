@@ -84,7 +84,7 @@ def run_passes(link: Link, timings: Timings) -> None:
     file = link.outputs.create(link.output_path, executable=True)
     pdb = optional.start_pdb(link)
     with link.workers.meanwhile(timings.deferred(pdb.merge_types) if pdb else None):
-        run(optional.save_sections, link)
+        run(optional.save_tables, link)
         leaders = run(optional.strip_and_fold, link)
         run(imports.build_import_tables, link)
         debug_directory = run(add_debug_directory, link)
@@ -108,6 +108,7 @@ def run_passes(link: Link, timings: Timings) -> None:
         run(pdb.check_definitions)
         run(pdb.plan_streams, layout, contents)
         with link.workers.meanwhile(timings.deferred(pdb.write_modules)):
+            run(optional.save_types, link)
             run(pdb.write_publics)
             run(pdb.write_contributions)
     run(sign_image, image, run(pdb.finish_pdb) if pdb else None)

@@ -11,7 +11,9 @@ from __future__ import annotations
 
 import os
 
-from ferrule.core.errors import FerruleError
+import cython
+
+from ferrule.core.errors import FerruleError, FormatError
 from ferrule.core.inputs import Source
 from ferrule.core.threads import SMALLEST_THREADED
 from ferrule.formats.coff import identify
@@ -31,8 +33,9 @@ from ferrule.linkers.pe.state import Import, Link
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from ferrule.ir.lto.bitcode_file import BitcodeFile
+    from ferrule.linkers.pe.relink.scans import Scans
 
-SMALLEST_SHARED = 128 << 10
+SMALLEST_SHARED = 24 << 10
 MANY_SECTIONS = 50_000
 REFUSALS = {
     identify.WHOLE_PROGRAM_OBJECT: "only Microsoft's linker can read an object compiled with /GL; compile without it",
@@ -122,16 +125,20 @@ class Loader:
     def open_wave(self) -> list[Opened]:
         """This touches neither the symbols nor the sections."""
         wave, self.queue = self.queue, []
+        paths = [request.path for request in wave if isinstance(request, Input)]
+        files, relink = self.link.files, self.link.relink
+        is_recalling = relink is not None and not relink.state.is_saving
+        sources = iter(map(files.open, paths) if is_recalling else files.open_all(paths, self.link.workers))
         inputs: list[Opened] = []
         for request in wave:
             if isinstance(request, Input):
-                inputs += self.open(request)
+                inputs += self.open(request, next(sources))
             else:
                 inputs += self.read_header(request if isinstance(request, Source) else request[0].member(request[1]))
         return inputs
 
     def load_wave(self, inputs: list[Opened]) -> None:
-        size = sum(len(item[0].data) for item in inputs if isinstance(item, tuple))
+        size = sum([len(item[0].data) for item in inputs if isinstance(item, tuple)])
         batches = in_batches(self.register(inputs))
         unused = list(self.stages)  # members can ask for one another in thousands of waves
         self.link.workers.pipeline(batches, lambda: self.next_stages(unused), worthwhile=size >= SMALLEST_THREADED)
@@ -144,8 +151,7 @@ class Loader:
             self.stages.append(stages)
             return stages
 
-    def open(self, file: Input) -> list[Opened]:
-        source = self.link.files.open(file.path)
+    def open(self, file: Input, source: Source) -> list[Opened]:
         kind = identify.OBJECT if self.outline_of(source) else identify.identify(source.data)
         if kind not in LIBRARY_KINDS and not (file.lazy and kind in (identify.OBJECT, identify.BITCODE)):
             return self.read_header(source, kind)
@@ -174,12 +180,14 @@ class Loader:
             return []
         if kind == identify.BITCODE:
             source = self.add_bitcode(source)
-        with source:
+        try:  # for each of tens of thousands of imports, this is quicker than `with`
             if kind == identify.SHORT_IMPORT:
                 entry = ShortImport(source.data)
                 self.link.use_machine(entry.machine, source)
                 return [Import(source, entry)]
             coff = CoffObject(self.link.arena, source.data, self.outline_of(source))
+        except FormatError as error:
+            raise source.explain(error) from error
         self.link.use_machine(coff.machine, source)
         return [(source, coff)]
 
@@ -221,8 +229,14 @@ def in_batches(inputs: list[Registered]) -> list[list[Registered]]:
     return batches
 
 
+@cython.final
+@cython.cclass
 class LoadStages:
     """The first input of a batch is prepared on any thread. The small ones after it are left for its turn."""
+
+    loader: Loader
+    scanner: Scanner
+    scans: Scans | None
 
     def __init__(self, loader: Loader) -> None:
         link = loader.link
@@ -243,6 +257,7 @@ class LoadStages:
     def finish(self, batch: list[Registered]) -> None:
         pass
 
+    @cython.cfunc
     def read(self, item: Registered) -> None:
         if isinstance(item, InputObject):
             with item.source:
@@ -251,6 +266,7 @@ class LoadStages:
             with item.source:
                 item.read_index()
 
+    @cython.cfunc
     def resolve(self, item: Registered) -> None:
         loader = self.loader
         loader.link.diagnostics.loaded.append(item.source)

@@ -29,9 +29,14 @@ def start_relinking(link: Link, state: State | None) -> None:
         link.relink = Relink(link, state)
 
 
-def save_sections(link: Link) -> None:
+def save_tables(link: Link) -> None:
     if link.relink:
-        link.relink.save_sections()
+        link.relink.save_tables()
+
+
+def save_types(link: Link) -> None:
+    if link.relink:
+        link.relink.save_types()
 
 
 def mapped_sources(link: Link) -> list[Source]:

@@ -12,6 +12,7 @@ from ferrule.linkers.pe.input_object import InputObject
 from ferrule.linkers.pe.sections import Sections
 
 MAX_IMAGE_SIZE = 0x8000_0000  # relative addresses within an image must fit in 32 signed bits
+MANY_SECTIONS = 256  # fewer take less time than getting the GIL back
 
 
 def count_by_group(sections: Sections, group_count: int64_t) -> list[int]:
@@ -27,8 +28,11 @@ def distribute(objects: list[InputObject], next_positions: Column32, order: Colu
     """Put each section at the next position of its group."""
     file: InputObject
     for file in objects:
-        with cython.nogil:
+        if file.end_section - file.first_section < MANY_SECTIONS:
             distribute_object(file, next_positions, order)
+        else:
+            with cython.nogil:
+                distribute_object(file, next_positions, order)
 
 
 @cython.cfunc
@@ -55,19 +59,22 @@ def place(
 ) -> tuple[int, int]:
     """Give sections consecutive addresses. Return where they end, and where the last that is not all zeros does."""
     data_end: int64_t = 0
-    for position in range(cython.cast(int64_t, members.start), cython.cast(int64_t, members.stop)):
-        section = order.get(position)
-        characteristics = sections.characteristics.get(section)
-        if padding.size and characteristics & IMAGE_SCN_MEM_EXECUTE and sections.size.get(section):
-            rva += padding.peek(sections.file.get(section))  # room for a hot patch
-        rva = align_up(rva, alignment_of(characteristics))
-        if rva > MAX_IMAGE_SIZE:
-            break
-        sections.rva.set(section, rva)
-        sections.output.set(section, output)
-        rva += sections.size.get(section)
-        if not characteristics & IMAGE_SCN_CNT_UNINITIALIZED_DATA:
-            data_end = rva
+    first: int64_t = members.start
+    end: int64_t = members.stop
+    with cython.nogil:
+        for position in range(first, end):
+            section = order.get(position)
+            characteristics = sections.characteristics.get(section)
+            if padding.size and characteristics & IMAGE_SCN_MEM_EXECUTE and sections.size.get(section):
+                rva += padding.peek(sections.file.get(section))  # room for a hot patch
+            rva = align_up(rva, alignment_of(characteristics))
+            if rva > MAX_IMAGE_SIZE:
+                break
+            sections.rva.set(section, rva)
+            sections.output.set(section, output)
+            rva += sections.size.get(section)
+            if not characteristics & IMAGE_SCN_CNT_UNINITIALIZED_DATA:
+                data_end = rva
     return rva, data_end
 
 

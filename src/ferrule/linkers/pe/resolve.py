@@ -15,7 +15,7 @@ import cython
 from cython.cimports.libc.stdint import int64_t
 
 from ferrule.core.columns import Column32, clear
-from ferrule.core.digest import GUESSED_AT_ONCE, PREFETCH_DISTANCE, DigestColumn, digest_of
+from ferrule.core.digest import DigestColumn, digest_of
 from ferrule.core.span import damaged, equal, starts_with
 from ferrule.formats.archive.index import SymbolIndex
 from ferrule.formats.coff.constants import (
@@ -72,8 +72,7 @@ class Resolver:
         with cython.nogil:
             clear(self.postponed)
             for claim in range(claims.kind.size):
-                if claim & (GUESSED_AT_ONCE - 1) == 0:
-                    self.symbols.expect(claims.mentions, claim, min(claim + GUESSED_AT_ONCE, claims.kind.size))
+                self.symbols.expect(claims.mentions, claim)
                 self.weigh(file, claims, claim)
             for position in range(self.postponed.size):
                 if claims.kind.get(self.postponed.get(position)) == DEFINITION:
@@ -255,7 +254,7 @@ class Resolver:
         symbols = self.symbols
         with cython.nogil:
             for entry in range(index.names.size):
-                symbols.names.numbering.expect(digests.get(entry + PREFETCH_DISTANCE))
+                symbols.names.numbering.expect(digests, entry)
                 known_before = symbols.kind.size
                 symbol = symbols.intern(index.names.get(entry), digests.get(entry))
                 if symbol < known_before and not self.is_wanted(symbol):

@@ -8,11 +8,12 @@ import cython
 from cython.cimports.libc.stdint import int64_t
 
 from ferrule.core.arena import Arena
-from ferrule.core.columns import Column, Column8, Column32, Column64, SpanColumn, clear, expect_row
-from ferrule.core.digest import Digest, digest_of
+from ferrule.core.columns import Column, Column8, Column32, Column64, SpanColumn, clear
+from ferrule.core.digest import GUESSED_AT_ONCE, Digest, digest_of
 from ferrule.core.span import Span, literal
 from ferrule.linkers.pe.sections import NO_SECTION
 from ferrule.passes.names import Mentions, Names
+from ferrule.passes.numbering import expect_all
 
 NO_SYMBOL = 0
 EXPECTED_NAMES = 16384  # the system libraries alone offer about this many
@@ -93,13 +94,15 @@ class Symbols:
         return symbol
 
     @cython.cfunc
+    @cython.inline
     @cython.nogil
-    def expect(self, mentions: Mentions, first: int64_t, end: int64_t) -> None:
-        for row in range(first, end):
-            symbol = mentions.guess(row)
-            expect_row(self.kind, symbol)
-            expect_row(self.flags, symbol)
-            expect_row(self.section, symbol)
+    def expect(self, mentions: Mentions, row: int64_t) -> None:
+        """Call this before hearing each of an object's claims."""
+        if row & (GUESSED_AT_ONCE - 1) == 0:
+            mentions.guess_batch(row)
+            expect_all(self.kind, self.names.numbering.guesses)
+            expect_all(self.flags, self.names.numbering.guesses)
+            expect_all(self.section, self.names.numbering.guesses)
 
     @cython.ccall
     @cython.nogil

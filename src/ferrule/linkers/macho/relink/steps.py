@@ -5,13 +5,17 @@ Only the scan of each object is saved. All later passes see the tables that they
 
 from __future__ import annotations
 
+import marshal
+
 from ferrule.core.errors import Diagnostics
 from ferrule.core.inputs import Source
 from ferrule.core.span import address_of
+from ferrule.core.threads import SMALLEST_THREADED
 from ferrule.linkers.macho.options import Options, or_standard_output
 from ferrule.linkers.macho.relink.scans import Scans
 from ferrule.linkers.macho.scan import Scanner
 from ferrule.linkers.macho.state import Link
+from ferrule.linkers.macho.tables import MOST_RESERVED_ROWS
 from ferrule.passes.relink.names import load_names, save_names
 from ferrule.passes.relink.state import Memo, State, UnusableStateError, with_state
 
@@ -41,7 +45,16 @@ class Relink:
         if not state.is_saving:
             if link.architecture.name not in state.shared.places:
                 raise UnusableStateError(f"has nothing for {link.architecture.name}")
-            load_names(state.shared, link.architecture.name, link.symbols.names)
+            self.load_tables()
+
+    def load_tables(self) -> None:
+        """Resolution takes one object at a time, so it should not also have to wait for fresh memory."""
+        link, name = self.link, self.link.architecture.name
+        lengths = list(zip(link.tables.long_columns(), marshal.loads(self.state.shared.require(name)), strict=True))
+        is_large = self.state.identities.total_size >= SMALLEST_THREADED
+        with link.workers.meanwhile(lambda: load_names(self.state.shared, name, link.symbols.names)):
+            for column, length in lengths if is_large else ():
+                column.expect_rows(length, MOST_RESERVED_ROWS)
 
     def memo_of(self, source: Source) -> Memo:
         key = address_of(source.data), len(source.data)
@@ -64,7 +77,8 @@ class Relink:
         if self.state.is_saving and not self.has_saved_names:
             self.has_saved_names = True
             save_names(self.state.shared, self.link.architecture.name, self.link.symbols.names)
-            self.state.shared.write(self.link.architecture.name, b"")
+            lengths = list(map(len, self.link.tables.long_columns()))
+            self.state.shared.write(self.link.architecture.name, marshal.dumps(lengths))
 
     def finish_relinking(self) -> None:
         self.save_names()

@@ -7,6 +7,7 @@ from ferrule.core.arena import Arena
 from ferrule.core.buffer import Buffer
 from ferrule.core.columns import Column32, clear
 from ferrule.core.crc import Crc32
+from ferrule.core.digest import DigestColumn
 from ferrule.core.inputs import Source
 from ferrule.formats.codeview.records import (
     FIRST_TYPE_INDEX,
@@ -67,7 +68,10 @@ class NewRecords:
     """What one object adds to one stream."""
 
     stream: MergedStream
-    numbers: Column32
+    digests: DigestColumn  # of all that it offers, in order,
+    indices: Column32  # and their merged indices
+    taken: int64_t
+    numbers: Column32  # of the records that are new
     first: int64_t  # the place of the first in the stream
     size: int64_t
     space: Space
@@ -75,7 +79,20 @@ class NewRecords:
 
     def __init__(self, arena: Arena, stream: MergedStream) -> None:
         self.stream = stream
-        self.numbers = Column32(arena)
+        self.digests, self.indices, self.numbers = DigestColumn(arena), Column32(arena), Column32(arena)
+
+    @cython.cfunc
+    @cython.nogil
+    def look_up(self) -> None:
+        self.stream.numbering.add_all(self.digests, self.indices)
+        self.taken = 0
+
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    def next_index(self) -> int64_t:
+        self.taken += 1
+        return self.indices.get(self.taken - 1)
 
     @cython.cfunc
     @cython.inline

@@ -93,7 +93,7 @@ class ModuleTables:
         start: int64_t = 0
         declaration: int64_t = 0
         for row in range(offered.digests.size):
-            self.declarations.guess(offered.digests.get(row))
+            self.declarations.expect(offered.digests.get(row))
         for row in range(offered.ends.size):
             is_new: cython.bint = True
             if offered.is_declaration.get(row):

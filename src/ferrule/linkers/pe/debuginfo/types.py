@@ -16,7 +16,8 @@ from cython.cimports.libc.stdint import int64_t
 
 from ferrule.core.buffer import Buffer
 from ferrule.core.columns import Column, Column8, Column32, clear
-from ferrule.core.digest import GUESSED_AT_ONCE, DigestColumn, digest_of, mix
+from ferrule.core.digest import Digest, DigestColumn, digest_of, mix
+from ferrule.core.hashing import Xxh3
 from ferrule.core.numbers import MAX_U32, align_up
 from ferrule.core.span import Span, borrow, damaged, part, u32
 from ferrule.formats.codeview.records import (
@@ -47,6 +48,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from ferrule.linkers.pe.relink.steps import Relink
 
+LONG_RECORD = 96  # from about this size, xxhash is quicker than the inline digest
 MANY_RECORDS = 128  # fewer take less time to look up than getting the GIL back does
 
 # The progress of a record.
@@ -98,6 +100,7 @@ class TypeStages:
     scratch: Buffer
     hashes: Column32
     has_unknown_kind: cython.bint
+    long_hash: Xxh3
 
     def __init__(self, link: Link, merged: MergedTypes) -> None:
         arena = link.arena
@@ -115,6 +118,7 @@ class TypeStages:
         self.new_ids = NewRecords(arena, merged.ids)
         self.scratch = Buffer(arena)
         self.hashes = Column32(arena)
+        self.long_hash = Xxh3()
 
     def prepare(self, source: TypeSource) -> None:
         self.data = borrow(source.records)
@@ -128,6 +132,8 @@ class TypeStages:
             self.order,
             self.fields.offsets,
             self.named,
+            self.new_types.digests,
+            self.new_ids.digests,
         ):
             clear(column)
         if source.base:  # its records count as digested, and as having no bytes here
@@ -180,7 +186,12 @@ class TypeStages:
         count = self.starts.size - 1
         self.progress.resize(count)
         for number in range(self.base_count, count):
-            self.digests.append(digest_of(self.record_in(self.scratch.span(), number)))
+            record, digest = self.record_in(self.scratch.span(), number), Digest(0, 0)
+            if record.size < LONG_RECORD:
+                digest = digest_of(record)
+            else:
+                self.long_hash.store(record, cython.cast(cython.p_uchar, cython.address(digest)))
+            self.digests.append(digest)
         for number in range(self.base_count, count):
             if self.progress.get(number) == UNSEEN and not self.complete_digest(number):
                 self.digest_out_of_order(number)
@@ -199,9 +210,14 @@ class TypeStages:
                 digest = mix(digest, self.digests.get(named).high, self.digests.get(named).low)
         self.digests.set(number, digest)
         kind = record_kind(self.record_in(self.data, number))
-        self.progress.set(
-            number, DIGESTED_ID if is_id(kind) else END_MARKER if kind == LF_ENDPRECOMP else DIGESTED_TYPE
-        )
+        if is_id(kind):
+            self.progress.set(number, DIGESTED_ID)
+            self.new_ids.digests.append(digest)
+        elif kind == LF_ENDPRECOMP:
+            self.progress.set(number, END_MARKER)
+        else:
+            self.progress.set(number, DIGESTED_TYPE)
+            self.new_types.digests.append(digest)
         self.order.append(number)
         return True
 
@@ -259,20 +275,10 @@ class TypeStages:
     @cython.cfunc
     @cython.nogil
     def assign_indices(self) -> None:
+        self.new_types.look_up()
+        self.new_ids.look_up()
         for position in range(self.order.size):
-            if position & (GUESSED_AT_ONCE - 1) == 0:
-                self.expect(position, min(position + GUESSED_AT_ONCE, self.order.size))
-            self.assign_index(position)
-
-    @cython.cfunc
-    @cython.nogil
-    def expect(self, first: int64_t, end: int64_t) -> None:
-        for position in range(first, end):
-            number = self.order.get(position)
-            if self.progress.get(number) == DIGESTED_ID:
-                self.merged.ids.numbering.guess(self.digests.get(number))
-            else:
-                self.merged.types.numbering.guess(self.digests.get(number))
+            self.assign_index(self.order.get(position))
 
     def publish(self, source: TypeSource) -> None:
         source.indices = source.id_indices = self.indices
@@ -287,13 +293,12 @@ class TypeStages:
     @cython.cfunc
     @cython.inline
     @cython.nogil
-    def assign_index(self, position: int64_t) -> None:
-        number = self.order.get(position)
+    def assign_index(self, number: int64_t) -> None:
         if self.progress.get(number) == END_MARKER:
             return
         if self.progress.get(number) == DIGESTED_TYPE:
-            self.look_up(self.new_types, number)
-        elif self.look_up(self.new_ids, number):
+            self.take_index(self.new_types, number)
+        elif self.take_index(self.new_ids, number):
             record = self.record_in(self.data, number)
             is_function: cython.bint = record_kind(record) in (LF_FUNC_ID, LF_MFUNC_ID)
             self.merged.function_types.append(
@@ -303,11 +308,10 @@ class TypeStages:
     @cython.cfunc
     @cython.inline
     @cython.nogil
-    def look_up(self, new: NewRecords, number: int64_t) -> cython.bint:
+    def take_index(self, new: NewRecords, number: int64_t) -> cython.bint:
         """Tell whether the record is new."""
-        unused = new.stream.numbering.next
-        self.indices.set(number, new.stream.numbering.add(self.digests.get(number)))
-        if self.indices.get(number) != unused:
+        self.indices.set(number, new.next_index())
+        if self.indices.get(number) >> 1 != FIRST_TYPE_INDEX + new.stream.count:
             return False
         new.add(number, align_up(self.record_in(self.data, number).size, RECORD_ALIGNMENT))
         return True

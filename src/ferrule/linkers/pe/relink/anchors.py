@@ -8,7 +8,6 @@ import cython
 from cython.cimports.libc.stdint import int64_t
 
 from ferrule.core.columns import Column32, Column64, clear, rows_of
-from ferrule.core.digest import digest_of, mix_bytes
 from ferrule.core.span import load_into_cache
 from ferrule.linkers.pe.input_object import InputObject, own_section
 from ferrule.linkers.pe.sections import ABSOLUTE_SECTION, FIRST_SECTION, Sections
@@ -103,7 +102,7 @@ class Anchors:
     @cython.nogil
     def exchange_with(self, file: InputObject, exchange: Exchange) -> cython.bint:
         """Return False if the same sections are not kept as when the record was saved."""
-        fates = fates_of(file)
+        fates = fates_of(file, exchange)
         exchange.in_place(self.targets)
         exchange.in_place(self.positions)
         return exchange.number(fates) == fates
@@ -155,8 +154,8 @@ def section_of(file: InputObject, target: int64_t) -> int64_t:
 
 @cython.cfunc
 @cython.nogil
-def fates_of(file: InputObject) -> int64_t:
-    """Return a digest of which of an object's sections were kept, and as what."""
-    count = file.end_section - file.first_section
-    digest = digest_of(rows_of(file.sections.state, file.first_section, count))
-    return mix_bytes(digest, rows_of(file.sections.role, file.first_section, count)).low >> 1
+def fates_of(file: InputObject, exchange: Exchange) -> int64_t:
+    """Return a hash of which of an object's sections were kept."""
+    return exchange.hash.checksum(
+        rows_of(file.sections.state, file.first_section, file.end_section - file.first_section)
+    )

@@ -79,7 +79,7 @@ class SavedContents:
         self.exchange.start_saving()
         with cython.nogil:
             can_be_patched = self.gather(file)
-            self.exchange.number(fates_of(file))
+            self.exchange.number(fates_of(file, self.exchange))
             self.exchange.in_place(self.address_fields)
         self.exchange.save(memo, "address fields")
         if can_be_patched:
@@ -203,7 +203,7 @@ class SavedContents:
 def recalled_address_fields(file: InputObject, memo: Memo) -> Column32 | None:
     """Return what `address_fields` would, unless other sections were kept then."""
     exchange: Exchange = Exchange(file.comdats.arena, memo.state)
-    if not exchange.start_recalling(memo, "address fields") or exchange.number(0) != fates_of(file):
+    if not exchange.start_recalling(memo, "address fields") or exchange.number(0) != fates_of(file, exchange):
         return None
     saved: Column32 = Column32(file.comdats.arena)
     fields: Column32 = Column32(file.comdats.arena)

@@ -38,12 +38,12 @@ class Scans:
     def scan(self, file: InputObject) -> None:
         self.memo = self.recognise(file.source)  # type: ignore[operator]
         if self.exchange.start_recalling(self.memo, "scan"):
-            self.recall(file, *self.memo.notes["first section"])
+            self.recall(file, self.memo.notes["ids"][1])
             self.memo.count("scans")
             return
         self.scanner.scan(file)
         if self.memo.is_saving:
-            self.memo.notes.update({"outline": file.coff.outline(), "first section": (file.first_section,)})
+            self.memo.notes["outline"] = file.coff.outline()
             self.exchange.start_saving()
             with cython.nogil:
                 self.exchange_scan(file)

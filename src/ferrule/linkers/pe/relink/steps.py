@@ -50,6 +50,7 @@ class Relink:
         self.link = link
         self.state = state
         self.memos: dict[Source, Memo] = {}
+        self.ids: dict[Source, tuple[int, int]] = {}  # the first free id before each object, and its own first
         self.sections = SavedSections(link.sections, link.groups, state.shared)
         self.output_rvas = Column32(link.arena)  # as they were
         self.types: SavedTypes | None = None
@@ -69,24 +70,34 @@ class Relink:
 
     def first_section_of(self, source: Source, first_free: int) -> int:
         if not self.state.is_saving:
-            return max(first_free, *self.note_on(source, "first section") or (0,))
+            return max(first_free, *self.note_on(source, "ids") or (0,))
         previous = self.link.objects[-1] if self.link.objects else None
-        return first_free + (spare_ids(previous) if previous and len(previous.source.data) >= SMALL_OBJECT else 0)
+        spare = spare_ids(previous) if previous and len(previous.source.data) >= SMALL_OBJECT else 0
+        self.ids[source] = first_free, first_free + spare
+        return first_free + spare
 
     def blank_unclaimed(self, first: int, objects: list[InputObject]) -> None:
         """Clear the section table's new rows, from `first`, but for those of objects that have their old ids."""
         for file in objects:
-            if self.note_on(file.source, "first section") == (file.first_section,):
-                self.link.sections.blank(first, file.first_section)
+            if (ids := self.note_on(file.source, "ids")) and ids[1] == file.first_section:
+                self.link.sections.blank(first, ids[0])
                 first = file.end_section
         self.link.sections.blank(first, len(self.link.sections))
 
-    def save_sections(self) -> None:
+    def save_tables(self) -> None:
+        """Call this once all inputs are loaded, before any pass changes a section."""
         if self.state.is_saving:
             self.sections.save()
+            save_names(self.state.shared, "names", self.link.symbols.names)
+
+    def save_types(self) -> None:
+        if self.state.is_saving and self.types:
+            self.types.save()
 
     def recognise(self, source: Source) -> Memo:
         memo = self.memos[source] = self.state.memo_of(source, self.link.files)
+        if memo.is_saving:
+            memo.notes["ids"] = self.ids[source]
         return memo
 
     def memo_of(self, source: Source) -> Memo:
@@ -132,10 +143,4 @@ class Relink:
         return SavedModuleStages(stages, self.types, self.new_anchors(stages.relocator), self.memo_of)
 
     def finish(self) -> None:
-        state, symbols = self.state, self.link.symbols
-        if not state.is_saving:
-            state.check_unchanged()
-            return
-        save_names(state.shared, "names", symbols.names)
-        if self.types:
-            self.types.save()
+        self.state.check_unchanged()
