@@ -17,7 +17,14 @@ from tests.fuzz.seeds import LARGEST_FILE, find_cases, record
 from tests.fuzz.store_parsers import workshop
 from tests.support.commands import ROOT
 
-TESTS = ["tests/windows", "tests/macho", "tests/ir", "tests/profiles", "tests/store/test_commands.py"]
+TESTS = [
+    "tests/windows",
+    "tests/macho",
+    "tests/ir",
+    "tests/profiles",
+    "tests/store/test_commands.py",
+    "tests/report/test_size.py",
+]
 
 
 def seed(folder, options):
@@ -59,7 +66,7 @@ def guide(folder, options):
         "ASAN_OPTIONS": "detect_leaks=0:allocator_may_return_null=1:malloc_context_size=0:quarantine_size_mb=16",
     }
     flags = [f"-timeout={WALL_SECONDS}", f"-rss_limit_mb={MEMORY >> 20}"]
-    flags += [f"-max_len={LARGEST_FILE}", "-reload=0"]
+    flags += [f"-max_len={LARGEST_FILE}", "-reload=0", "-len_control=0"]
     for name in options.formats or sorted(folder.cases()):
         command = [sys.executable, "-m", "tests.fuzz.guided", folder.path, folder.scratch, name]
         command += [str(options.seconds), *flags]

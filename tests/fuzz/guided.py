@@ -21,6 +21,7 @@ with atheris.instrument_imports(include=["ferrule"]):
     from tests.fuzz.seeds import content_of
 
 NUMBER_SIZE = 2
+RUNS_PER_COLLECTION = 256
 LARGEST_GUARDED = 1 << 18
 
 
@@ -47,6 +48,8 @@ def fuzz(folder, scratch, name, seconds, flags):
         if time.process_time() > deadline:  # libFuzzer's own limit would count the time that others have the processor
             print(f"#{number}", file=sys.stderr, flush=True)
             os._exit(0)
+        if number % RUNS_PER_COLLECTION == 0:
+            gc.collect()  # the commands turn that off, since they soon exit
         case = cases[int.from_bytes(data[:NUMBER_SIZE], "little") % len(cases)]
         with sandbox.holding(case, data[NUMBER_SIZE:]):
             fault = sandbox.fault_of(case)

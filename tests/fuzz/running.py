@@ -22,8 +22,12 @@ PROGRAMS = {
     "ld.ferrule": "ferrule.cli.mingw",
     "ld64.ferrule": "ferrule.cli.ld64",
 }
-# These two reach the store's parsers without its checksums, which would stop nearly every change.
-INNER_PROGRAMS = {"split": "tests.fuzz.store_parsers", "join": "tests.fuzz.store_parsers"}
+# These reach the store's parsers without its checksums, which would stop nearly every change.
+INNER_PROGRAMS = {
+    "split": "tests.fuzz.store_parsers",
+    "join": "tests.fuzz.store_parsers",
+    "entry": "tests.fuzz.cache_entries",
+}
 # A changed input may be sound by itself and yet not fit the rest. Then no one file is at fault.
 ABOUT_THE_WHOLE = re.compile(
     "undefined symbol|duplicate symbol|entry point|subsystem must be|no input|cannot open|cannot find|cannot write"

@@ -10,11 +10,12 @@ from pathlib import Path
 
 from ferrule.store.reading import MISFITS
 from ferrule.store.split.workshop import object_format
+from tests.fuzz import cache_entries
 from tests.fuzz.running import Case
 from tests.fuzz.store_parsers import unpacked
 from tests.support.commands import ROOT
 
-LARGEST_FILE = 48_000
+LARGEST_FILE = 120_000  # the smallest PDB has 18 pages
 MOST_USES = 2  # of one content by one program
 BY_START = {
     "archives": (b"!<arch>", b"!<thin>", b"\0\0\xff\xff\0\0", b"MZ"),
@@ -31,10 +32,10 @@ def record(folder, *tests):
     subprocess.run([*command, *tests], cwd=ROOT, env=environment, check=False, stdout=subprocess.DEVNULL)
 
 
-def format_of(program, data):
-    kind = object_format(data)
+def format_of(call, data):
+    program, kind = call[0], object_format(data)
     if program == "ferrule":
-        return "store-files"
+        return "images" if call[1] == "size" else "store-files"
     if kind:
         return "codeview" if kind == "coff" and b".debug$" in data else kind
     if program == "ferrule-profdata" or data[1:8] in (b"lprofi\x81", b"rforpl\xff"):
@@ -56,7 +57,7 @@ def find_cases(folder, sandbox):
                 data = path.read_bytes()
                 uses[case.call[0], data] += 1
                 if uses[case.call[0], data] <= MOST_USES and not file.endswith(".ll"):
-                    cases[format_of(case.call[0], data)].append(case._replace(file=file))
+                    cases[format_of(case.call, data)].append(case._replace(file=file))
                 objects |= {data} if object_format(data) else set()
     for data in sorted(objects):
         cases["store-splitters"].append(inner_case(folder, "split", data))
@@ -64,6 +65,7 @@ def find_cases(folder, sandbox):
             cases["store-joiners"].append(inner_case(folder, "join", unpacked(data)))
         except MISFITS:
             continue
+    cases["cache-entries"] = [inner_case(folder, "entry", data) for data in cache_entries.samples()]
     return dict(cases)
 
 

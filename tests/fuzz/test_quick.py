@@ -17,6 +17,7 @@ TESTS = [
     "tests/ir/test_records.py::test_every_kind_of_record",
     "tests/profiles/test_raw_profiles.py::test_all_forms_mix_in_one_merge",
     "tests/store/test_commands.py::test_list_diff_and_stats",
+    "tests/report/test_size.py::test_the_command_on_a_tiny_program",
 ]
 
 
@@ -34,7 +35,7 @@ def test_damaged_inputs_get_clear_refusals(folder):
         return run(sys.executable, "-m", "tests.fuzz", "--folder", folder, *step, cwd=ROOT, status=status).out
 
     fuzz("seed", *TESTS)
-    assert fuzz("sort").count("cases") == 12
+    assert fuzz("sort").count("cases") == 14
     count, _, faults, _ = fuzz("damage", "--count", 330, status=None).split()
     # The inputs still vary between machines, and a rare refusal that names no file is for the long run.
     assert count == "330" and int(faults) <= 2

@@ -127,6 +127,18 @@ def test_a_stripped_symbol_is_not_added_to_the_one_before():
     assert "no debug map" in run("ferrule", "size", path).err
 
 
+@pytest.mark.parametrize("triple", ["x86_64-pc-windows-msvc", "i686-pc-windows-msvc", "arm64", "x86_64"])
+def test_the_command_on_a_tiny_program(triple):
+    """These are also the fuzzers' seeds, so their files are small and lie in the test's own folder."""
+    source = "namespace app { int table[9] = {1}; } int main() { return app::table[3]; }"
+    if "windows" in triple:
+        main = windows.compile_source("main.cpp", source, "-g", "-gcodeview", target=triple)
+        windows.link(main, *windows.BARE, "/debug", "/pdbaltpath:%_PDB%", out="tiny.exe")
+    else:
+        macho.link(macho.build("main.cpp", source, "-g", arch=triple), arch=triple, output="tiny.exe")
+    assert "app::table" in run("ferrule", "size", "tiny.exe").out
+
+
 def test_finding_the_pdb():
     pe_program()
     Path("moved").mkdir()

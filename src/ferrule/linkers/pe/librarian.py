@@ -30,9 +30,8 @@ STORABLE = (identify.OBJECT, identify.BITCODE, identify.SHORT_IMPORT, identify.R
 def read_members(options: Options, files: InputFiles) -> list[Source]:
     """An archive among the inputs stands for its members. An object replaces a member of its name."""
     search = FileSearch(options.library_paths, options.system_library_paths)
-    sources = [
-        files.open(path) for path in dict.fromkeys(search.find(file.path) or file.path for file in options.inputs)
-    ]
+    paths = dict.fromkeys(search.find(file.path) or file.path for file in options.inputs)
+    sources = files.open_all(list(paths), Workers(options.threads))
     replaced = {source.path for source in sources if not is_archive(source.data)}
     members = []
     for source in sources:
