@@ -6,6 +6,7 @@ import re
 
 import pytest
 
+from ferrule.linkers.pe.relink import steps
 from ferrule.passes.relink import state
 
 SEQUENCES = {"msvc": 70, "mingw": 70, "x86": 10, "windows-arm64": 10, "macos-arm64": 100, "macos-x86_64": 20}
@@ -13,10 +14,11 @@ SCALE = int(os.environ.get("FERRULE_TEST_SCALE", 1))
 
 
 @pytest.mark.parametrize("name", SEQUENCES)
-def test_random_edit_sequences(new_project, name):
+def test_random_edit_sequences(new_project, name, monkeypatch):
     project, recalled, relinks = new_project(name), set(), 0
     for seed in range(SEQUENCES[name] * SCALE):
         chance = random.Random(f"{name} {seed}")
+        monkeypatch.setattr(steps, "SMALL_OBJECT", seed % 2 * state.SMALL_OBJECT)  # a large object has spare ids
         if os.path.exists("out.relink"):
             os.unlink("out.relink")
         project.link()

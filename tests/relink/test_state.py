@@ -1,5 +1,6 @@
 """The state is used when it can be, and never trusted when it should not be."""
 
+import errno
 import os
 import random
 import signal
@@ -12,9 +13,9 @@ import pytest
 
 from ferrule.passes.relink import identity, state
 from tests.support.commands import FERRULE_BIN, run, write
-from tests.support.windows import BARE, MINGW, START, assemble, compile_source, link
+from tests.support.windows import BARE, MINGW, START, assemble, compile_source, exports_of, link
 
-STATE = Path("out.relink")
+STATE, KEPT = Path("out.relink"), Path("out.pdb.relink")
 both = pytest.mark.parametrize("name", ["msvc", "macos-arm64"])
 
 
@@ -57,6 +58,51 @@ def test_damage_anywhere_is_noticed_or_harmless(new_project, name):
         assert outputs == expected
         reasons.add(remarks.partition("out.relink ")[2])
     assert {"is damaged", "cannot be read"} <= reasons
+
+
+def test_the_kept_pdb_takes_no_room_at_first_and_is_never_trusted(new_project):
+    project, chance = new_project("msvc"), random.Random(0)
+    project.link()
+    assert KEPT.samefile("out.pdb")
+    saved, kept = STATE.read_bytes(), KEPT.read_bytes()
+    project.versions[1] = 2
+    expected, reasons = project.link_cleanly(), []
+    flipped = chance.sample([at for at, byte in enumerate(kept) if byte], 30)
+    for content in [*(kept[:at] + b"\0" + kept[at + 1 :] for at in flipped), b"", kept[:9000], expected[1], None]:
+        STATE.write_bytes(saved)
+        KEPT.unlink()
+        if content is not None:
+            KEPT.write_bytes(content)
+        outputs, remarks = project.link()
+        assert outputs == expected
+        reasons.append(remarks.partition("out.relink ")[2])
+    assert reasons[:30].count("is damaged") > 5
+    assert reasons[30:] == ["is damaged"] * 3 + ["is of no use without out.pdb.relink"]
+    assert "relinked" in project.link()[1]
+
+
+def test_the_pdb_is_copied_where_it_cannot_have_two_names(new_project, monkeypatch):
+    def link_only_unnamed(source, target, link=os.link, **folders):
+        if not folders:
+            raise OSError(errno.EPERM, "no hard links here")
+        link(source, target, **folders)
+
+    monkeypatch.setattr(os, "link", link_only_unnamed)
+    project = new_project("msvc")
+    project.link()
+    assert not KEPT.samefile("out.pdb") and KEPT.read_bytes() == Path("out.pdb").read_bytes()
+    project.versions[1] = 2
+    outputs, remarks = project.link()
+    assert "modules recalled" in remarks and outputs == project.link_cleanly()
+
+
+def test_a_section_name_that_only_a_removed_object_had_is_forgotten():
+    main = assemble("main", START)
+    own_table = assemble("table", '.section .edata,"dr"\n.zero 40\n')
+    arguments = *BARE, "/dll", "/export:main", "/incremental", "/verbose", "/Brepro"
+    assert "export table of its own" in link(main, own_table, *arguments).err
+    messages = link(main, *arguments).err
+    assert "relinked" in messages and "export table" not in messages and exports_of("out.exe")
 
 
 @both

@@ -156,7 +156,7 @@ def populate(data: cython.p_uchar, size: int64_t) -> None:
 class Mapping:
     """Some of a file, as an object that `memoryview` accepts. Raises OSError if it cannot be mapped.
 
-    With `room`, it is that long, and ends in zeros. It can then be written to, which does not change the file.
+    With `room`, it is that long, and ends in zeros. Compiled code can then write to it, which does not change the file.
     """
 
     data: cython.p_void

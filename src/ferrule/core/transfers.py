@@ -3,7 +3,7 @@
 import os
 
 import cython
-from cython.cimports.libc.errno import errno
+from cython.cimports.libc.errno import EINTR, errno
 from cython.cimports.libc.stdint import int64_t
 from cython.cimports.posix.unistd import pread, pwrite
 
@@ -30,9 +30,10 @@ class RangeWriter:
     def write(self, offset: int64_t, data: Span) -> None:
         while data.size:
             written: int64_t = pwrite(self.descriptor, data.data, data.size, offset)
-            if written < 0:
+            if written >= 0:
+                data, offset = rest(data, written), offset + written
+            elif errno != EINTR:
                 self.fail(errno)
-            data, offset = rest(data, written), offset + written
 
     @cython.cfunc
     @cython.nogil
