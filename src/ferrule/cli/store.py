@@ -2,7 +2,6 @@
 
 import argparse
 import gc
-import io
 import json
 import os
 import sys
@@ -14,7 +13,7 @@ from typing import Any, NoReturn
 from ferrule.api.store import Store
 from ferrule.cli.parsers import VERSION
 from ferrule.cli.quantities import AGE_UNITS, parse_age, parse_size, quantity
-from ferrule.cli.report import Reporter
+from ferrule.cli.report import Reporter, as_text
 from ferrule.core.errors import FerruleError
 from ferrule.store.files import naming_files
 
@@ -150,7 +149,7 @@ class Command:
     def show(self, result: object, lines: list[str]) -> None:
         if self.bar is not None:
             self.bar.close()
-        for line in [json.dumps(result, indent=2)] if self.options.json else lines:
+        for line in [json.dumps(result, indent=2)] if self.options.json else map(as_text, lines):
             print(line)
         self.options.json = False  # a command prints one document, even if it then fails
 
@@ -159,7 +158,7 @@ class Command:
         snapshot, stored, skipped = store.add(
             options.name, options.folder, replace=options.replace, progress=self.progress
         )
-        self.warnings += [f"skipped {path}, which is not a file, a folder or a link" for path in skipped]
+        self.warnings += [f"skipped {as_text(path)}, which is not a file, a folder or a link" for path in skipped]
         line = f"{snapshot.name}: {snapshot.files} files, {readable(snapshot.size)}, stored in {readable(stored)}"
         self.show({**snapshot._asdict(), "stored": stored, "skipped": skipped}, [line])
 
@@ -233,7 +232,5 @@ def main(arguments: list[str]) -> NoReturn:
         parser.error("give the bucket with --remote s3://BUCKET/PREFIX")
     if options.command == "serve" and options.read_only and (options.max_size, options.max_age) != (None, None):
         parser.error("only the server that writes can evict, so --read-only takes no --max-size or --max-age")
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="surrogateescape")
     reporter = Reporter("ferrule store")
     reporter.run_and_exit(Command(options, reporter).run)
