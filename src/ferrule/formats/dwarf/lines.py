@@ -33,6 +33,7 @@ from ferrule.formats.dwarf.line_programs import (
     DW_LNS_SET_FILE,
     LAST_OPCODE,
 )
+from ferrule.formats.macho.leb128 import read_leb128
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -46,31 +47,26 @@ DW_LNCT_DIRECTORY_INDEX = 2
 FORM_SIZES = {DW_FORM_DATA1: 1, DW_FORM_DATA2: 2, DW_FORM_DATA4: 4, DW_FORM_DATA8: 8, DW_FORM_DATA16: 16}
 
 OFFSET_SIZE = 4
-LONGEST_LEB128 = 10
 
 
 class Cursor:
-    def __init__(self, data: bytes) -> None:
+    def __init__(self, data: bytes, at: int) -> None:
         self.data = data
-        self.at = 0
+        self.at = at
+        self.end = len(data)
 
     def fixed(self, size: int, *, signed: bool = False) -> int:
         self.at += size
-        if self.at > len(self.data):
+        if self.at > self.end:
             raise FormatError("the line table is cut short")
         return int.from_bytes(self.data[self.at - size : self.at], "little", signed=signed)
 
     def leb128(self, *, signed: bool = False) -> int:
-        value = 0
-        for shift in range(0, 7 * LONGEST_LEB128, 7):
-            byte = self.fixed(1)
-            value |= (byte & 0x7F) << shift
-            if byte < 0x80:
-                return value - (0x80 << shift if signed and byte & 0x40 else 0)
-        raise FormatError("a number in the line table is too long")
+        value, self.at = read_leb128(memoryview(self.data)[: self.end], self.at, signed)
+        return value
 
     def string(self) -> bytes:
-        start, self.at = self.at, self.data.find(b"\0", self.at) + 1
+        start, self.at = self.at, self.data.find(b"\0", self.at, self.end) + 1
         if self.at == 0:
             raise FormatError("the line table is cut short")
         return self.data[start : self.at - 1]
@@ -81,7 +77,7 @@ class LineUnit:
         self.cursor = cursor
         self.line_strings = line_strings
         self.target_of = target_of
-        self.end = cursor.fixed(OFFSET_SIZE) + cursor.at
+        cursor.end = min(cursor.fixed(OFFSET_SIZE) + cursor.at, len(cursor.data))
         version = cursor.fixed(2)
         cursor.at += 2 if version >= 5 else 0  # the sizes of an address and a segment selector
         program = cursor.fixed(OFFSET_SIZE) + cursor.at
@@ -106,7 +102,7 @@ class LineUnit:
     def entries(self) -> list[tuple[bytes, int]]:
         fields = [(self.cursor.leb128(), self.cursor.leb128()) for _ in range(self.cursor.fixed(1))]
         entries = []
-        for _ in range(min(self.cursor.leb128(), len(self.cursor.data))):
+        for _ in range(min(self.cursor.leb128(), self.cursor.end - self.cursor.at)):
             values = {meaning: self.value(form) for meaning, form in fields}
             name, folder = values.get(DW_LNCT_PATH), values.get(DW_LNCT_DIRECTORY_INDEX)
             entries.append((name if isinstance(name, bytes) else b"", folder if isinstance(folder, int) else 0))
@@ -116,9 +112,7 @@ class LineUnit:
         if form == DW_FORM_STRING:
             return self.cursor.string()
         if form == DW_FORM_LINE_STRP:
-            strings = Cursor(self.line_strings)
-            strings.at = self.relocated(OFFSET_SIZE)[1]
-            return strings.string()
+            return Cursor(self.line_strings, self.relocated(OFFSET_SIZE)[1]).string()
         if form == DW_FORM_UDATA:
             return self.cursor.leb128()
         if form not in FORM_SIZES:
@@ -133,7 +127,7 @@ class LineUnit:
         """Yield section, address, file and line. The row that ends a sequence has no line."""
         cursor = self.cursor
         section, address, file, line = 0, 0, 1, 1
-        while cursor.at < self.end:
+        while cursor.at < cursor.end:
             opcode = cursor.fixed(1)
             if opcode >= len(self.operand_counts):
                 address += self.advance_of(opcode)
@@ -174,14 +168,14 @@ def find_line(
     table: bytes, line_strings: bytes, target_of: Targets, place: tuple[int, int]
 ) -> tuple[bytes, int] | None:
     """`target_of` gives the section and offset that a field's relocation refers to; `place` is such a pair."""
-    cursor = Cursor(table)
-    while cursor.at < len(table):
-        unit = LineUnit(cursor, line_strings, target_of)
+    start = 0
+    while start < len(table):
+        unit = LineUnit(Cursor(table, start), line_strings, target_of)
         found = None
         for section, address, file, line in unit.rows():
             if found and address > place[1]:
                 return found
             applies = line is not None and section == place[0] and address <= place[1]
             found = (unit.files.get(file, b""), line or 0) if applies else None
-        cursor.at = unit.end
+        start = unit.cursor.end
     return None

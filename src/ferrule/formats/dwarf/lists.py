@@ -10,7 +10,7 @@ Specification: DWARF version 5, sections 6.2.4, 7.7.3, 7.25, 7.28 and 7.29, http
 import cython
 from cython.cimports.libc.stdint import int64_t
 
-from ferrule.core.span import Span, u8, u16, u32
+from ferrule.core.span import Span, damaged, u8, u16, u32
 from ferrule.formats.dwarf.abbreviations import (
     DW_FORM_DATA16,
     VARIABLE,
@@ -56,12 +56,15 @@ def after_entries(table: Span, at: int64_t, checksums: list[int]) -> int64_t:
         at += leb128_size(table, at)
         forms.append(unsigned_leb128(table, at))
         at += leb128_size(table, at)
-    count = min(unsigned_leb128(table, at), table.size)
+    count = unsigned_leb128(table, at)
     at += leb128_size(table, at)
     for _ in range(count):
+        start = at
         for form in forms:
             if form == DW_FORM_DATA16:
                 checksums.append(at)
             size = fixed_size(form, u8(table, LINE_ADDRESS_SIZE))
             at += variable_size(form, table, at) if size == VARIABLE else size
+        if not start < at <= table.size:
+            damaged(table, start, b"a line table's entry is empty or cut short")
     return at

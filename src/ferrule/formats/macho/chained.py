@@ -43,6 +43,14 @@ TABLE_HEADER_SIZE = 32
 @cython.cfunc
 @cython.inline
 @cython.nogil
+@cython.exceptval(check=False)
+def can_be_chained(target: uint64_t) -> cython.bint:
+    return target << 8 >> 8 >> TARGET_BITS == 0
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
 def chained_rebase(target: uint64_t, distance: uint64_t) -> uint64_t:
     high8: uint64_t = target >> HIGH8_SHIFT
     low: uint64_t = narrow(target << 8 >> 8, (cython.cast(int64_t, 1) << TARGET_BITS) - 1)

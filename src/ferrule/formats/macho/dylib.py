@@ -61,7 +61,8 @@ def read_dylib(arena: Arena, data: memoryview, header: Header) -> Interface:
     dylib.platforms = header.platforms()
     dylib.is_extension_safe = bool(header.flags & MH_APP_EXTENSION_SAFE)
     dylib.is_dead_strippable = bool(header.flags & MH_DEAD_STRIPPABLE_DYLIB)
-    for kind, command in header.commands:
+    trie = data[:0]
+    for kind, command in header.commands():
         if kind == LC_ID_DYLIB:
             dylib.install_name = command_text(command)
             dylib.current_version, dylib.compatibility_version = fields(command, DYLIB_VERSIONS, 2)
@@ -79,7 +80,8 @@ def read_dylib(arena: Arena, data: memoryview, header: Header) -> Interface:
             offset, size = fields(command, COMMAND_BODY if kind == LC_DYLD_EXPORTS_TRIE else DYLD_INFO_EXPORTS, 2)
             if size and offset + size > len(data):
                 raise FormatError("the export trie extends past the end of the file")
-            dylib.exports += read_exports(arena, data[offset : offset + size])
+            trie = data[offset : offset + size] or trie
+    dylib.exports = read_exports(arena, trie)
     if not dylib.install_name and header.file_type != MH_EXECUTE:
         raise FormatError("the dylib has no LC_ID_DYLIB command")
     return dylib

@@ -11,18 +11,18 @@ import struct
 from ferrule.core.errors import FormatError
 from ferrule.formats.macho import constants
 from ferrule.formats.macho.commands import SectionHeader
-from ferrule.formats.macho.header import MAGICS, Header, fields
-from ferrule.formats.macho.object import COMMAND_BODY, NLIST_VALUE, RELOCATION_SIZE
+from ferrule.formats.macho.header import Header, fields
+from ferrule.formats.macho.object import COMMAND_BODY, HEADER_SIZE_64, NLIST_VALUE, RELOCATION_SIZE, takes_no_file_space
 
+CPU_TYPE_I386 = 7
 LC_SEGMENT_SPLIT_INFO = 0x1E
 # A segment's address and its count of sections; and a section's names, address, size, offset and flags.
 SEGMENTS = {
     constants.LC_SEGMENT: (struct.Struct("<8x16sI20xI4x"), struct.Struct("<16s16sIII12xI8x")),
     constants.LC_SEGMENT_64: (struct.Struct("<8x16sQ32xI4x"), struct.Struct("<16s16sQQI12xI12x")),
 }
-ZERO_FILL = (constants.S_ZEROFILL, constants.S_GB_ZEROFILL, constants.S_THREAD_LOCAL_ZEROFILL)
 CPU_NAMES = {
-    7: "i386",
+    CPU_TYPE_I386: "i386",
     constants.CPU_TYPE_X86_64: "x86_64",
     constants.CPU_TYPE_ARM: "arm",
     constants.CPU_TYPE_ARM64: "arm64",
@@ -57,11 +57,12 @@ class ImageReader:
     def __init__(self, data: memoryview) -> None:
         self.data = data
         self.header = Header(data)
-        self.headers_size = MAGICS[bytes(data[:4])] + sum(len(command) for _, command in self.header.commands)
+        commands = self.header.commands()
+        self.headers_size = self.header.size + sum(len(command) for _, command in commands)
         self.text_address = 0
         self.sections: list[SectionHeader] = []
         self.tables: list[tuple[str, int, int]] = []  # name, offset and size
-        for kind, command in self.header.commands:
+        for kind, command in commands:
             if kind in SEGMENTS:
                 self.read_segment(command, *SEGMENTS[kind])
             elif kind in TABLES:
@@ -83,7 +84,7 @@ class ImageReader:
             self.sections.append(found)
 
     def read_tables(self, command: memoryview, tables: list[tuple[str, int] | None]) -> None:
-        word_size = 8 if fields(self.data, 0, 1)[0] == constants.MH_MAGIC_64 else 4
+        word_size = 8 if self.header.size == HEADER_SIZE_64 else 4
         for number, table in enumerate(tables):
             offset, count = fields(command, COMMAND_BODY + number * PAIR_SIZE, 2)
             if table and count:
@@ -98,4 +99,4 @@ class ImageReader:
 
 def size_in_file(section: SectionHeader) -> int:
     """A dSYM has the headers of the program's sections, but at offset zero and without their bytes."""
-    return 0 if section.flags & constants.SECTION_TYPE in ZERO_FILL or not section.offset else section.size
+    return 0 if takes_no_file_space(section.flags) or not section.offset else section.size

@@ -4,8 +4,8 @@ import cython
 from cython.cimports.libc.stdint import int64_t, uint64_t
 
 from ferrule.core.buffer import Buffer
-from ferrule.core.numbers import MAX_U32
-from ferrule.core.span import Span, c_string, damaged, u8
+from ferrule.core.numbers import MAX_U32, sign_extend
+from ferrule.core.span import Span, borrow, c_string, damaged, u8
 
 MORE = 0x80
 GROUP = 0x7F
@@ -72,6 +72,14 @@ class Stream:
         text = c_string(self.data, self.at)
         self.at += text.size + 1
         return text
+
+
+def read_leb128(data: memoryview, at: int64_t, is_signed: cython.bint) -> tuple[int, int]:
+    """For plain Python: return a number, and where it ends."""
+    stream: Stream = Stream()
+    stream.start(borrow(data), at)
+    value, bits = stream.uleb(), 7 * (stream.at - at)
+    return sign_extend(value, bits) if is_signed and bits < 64 else value, stream.at
 
 
 @cython.cfunc

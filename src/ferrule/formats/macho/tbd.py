@@ -10,8 +10,6 @@ Targets that are not known here are skipped, so a newer SDK still works.
 from __future__ import annotations
 
 import json
-import re
-from itertools import accumulate
 from typing import Any
 
 import yaml
@@ -28,6 +26,8 @@ from ferrule.formats.macho.platforms import SIMULATED, find_platform, parse_vers
 
 Document = dict[str, Any]
 MAX_NESTING = 100
+LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+EARLY_TAGS = (None, "!tapi-tbd-v1", "!tapi-tbd-v2")
 
 # A library built for one of these serves the others, if it has no entry for the very one.
 RELATIVES = ({"arm64", "arm64e"}, {"x86_64", "x86_64h"}, {"armv7", "armv7s"})
@@ -50,8 +50,11 @@ def read_stub(data: bytes, architecture: str, platform: int) -> list[Interface]:
             stub = json.loads(text)
             documents = [from_json(library) for library in [stub["main_library"], *stub.get("libraries", [])]]
         else:
-            check_nesting(text)
-            documents = list(yaml.load_all(text, getattr(yaml, "CBaseLoader", yaml.BaseLoader)))
+            tags = survey(text)
+            documents = [
+                from_early_version(document) if tag in EARLY_TAGS and "archs" in document else document
+                for tag, document in zip(tags, yaml.load_all(text, LOADER), strict=True)
+            ]
         if not documents:
             raise ValueError("it describes no library")
         return [read_document(document, architecture, platform) for document in documents]
@@ -61,11 +64,39 @@ def read_stub(data: bytes, architecture: str, platform: int) -> list[Interface]:
         raise FormatError(f"malformed text stub: {' '.join(str(error).split())}") from error
 
 
-def check_nesting(text: str) -> None:
-    """libyaml's loader recurses in C, and would overrun the stack."""
-    depths = accumulate(1 if bracket in "[{" else -1 for bracket in re.findall(r"[][{}]", text))
-    if max(depths, default=0) > MAX_NESTING or re.search(rf"[-?:]\s+(?:[-?:]\s+){{{MAX_NESTING}}}", text):
-        raise ValueError(f"it nests more than {MAX_NESTING} deep")
+def survey(text: str) -> list[str | None]:
+    """Return the tag of each document, and refuse what libyaml's loader cannot be trusted with.
+
+    It recurses in C, so deep nesting would overrun the stack. And by aliases, a small file can stand for a huge one.
+    """
+    tags, depth = [], 0
+    for event in yaml.parse(text, LOADER):
+        if isinstance(event, yaml.AliasEvent):
+            raise ValueError("it uses a YAML alias")
+        if depth == 0 and isinstance(event, yaml.NodeEvent):
+            tags.append(getattr(event, "tag", None))
+        depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+        if depth > MAX_NESTING:
+            raise ValueError(f"it nests more than {MAX_NESTING} deep")
+    return tags
+
+
+def names_in(value: object) -> list[str]:
+    """Check a list of symbols or paths, which may be absent. Each must be fit to become a C string."""
+    names = value or []
+    if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
+        raise ValueError("a list of names holds something else")
+    if b"\0" in "".join(names).encode():
+        raise ValueError("a name has a null character")
+    return names
+
+
+def from_early_version(document: Document) -> Document:
+    """Before version 3, Objective-C's names had an underscore of their own."""
+    for entry in document.get("exports") or []:
+        for key in ("objc-classes", "objc-ivars"):
+            entry[key] = [name.removeprefix("_") for name in names_in(entry.get(key))]
+    return document
 
 
 def from_json(library: Document) -> Document:
@@ -99,7 +130,7 @@ def targets_of(entry: Document, document: Document) -> set[tuple[str, int]]:
 
 def read_document(document: Document, architecture: str, platform: int) -> Interface:
     dylib = Interface()
-    dylib.install_name = str(document["install-name"])
+    (dylib.install_name,) = names_in([document["install-name"]])
     dylib.current_version = parse_version(document.get("current-version", "1"))
     dylib.compatibility_version = parse_version(document.get("compatibility-version", "1"))
     dylib.is_extension_safe = "not_app_extension_safe" not in document.get("flags", [])
@@ -114,10 +145,10 @@ def read_document(document: Document, architecture: str, platform: int) -> Inter
         return [entry for entry in document.get(key) or [] if best in targets_of(entry, document)]
 
     def values(key: str, *inner_keys: str) -> list[str]:
-        return [str(value) for entry in entries(key) for inner in inner_keys for value in entry.get(inner, [])]
+        return [value for entry in entries(key) for inner in inner_keys for value in names_in(entry.get(inner))]
 
     dylib.reexports = values("reexported-libraries", "libraries") + values("exports", "re-exports")
-    dylib.clients = values("allowable-clients", "clients") + values("exports", "allowable-clients")
+    dylib.clients = values("allowable-clients", "clients") + values("exports", "allowable-clients", "allowed-clients")
     dylib.rpaths = values("rpaths", "paths")
     if isinstance(umbrella := document.get("parent-umbrella"), str):
         dylib.umbrella = umbrella
@@ -127,7 +158,7 @@ def read_document(document: Document, architecture: str, platform: int) -> Inter
         f"{flags:c}{prefix}{name}\0"
         for entry in entries("exports") + entries("reexports")
         for key, (prefixes, flags) in SYMBOL_KINDS.items()
-        for name in entry.get(key) or []
+        for name in names_in(entry.get(key))
         for prefix in prefixes
     ).encode()
     return dylib

@@ -22,6 +22,9 @@ from ferrule.core.span import Span, damaged, part, require, rest, to_bytes, u8, 
 from ferrule.formats.macho.leb128 import Stream, append_uleb, uleb_size
 
 DEEPEST = 4096
+# Names share their edges, so a small trie can stand for an enormous list. It may come to this many times its size,
+MOST_EXPANSION = 64
+ALWAYS_ALLOWED = 64 << 20  # and this many bytes more.
 
 
 @cython.final
@@ -150,12 +153,14 @@ class TrieReader:
     name: Buffer
     exports: Buffer
     visited: Column8
+    allowance: int64_t
 
     def __init__(self, arena: Arena, size: int64_t) -> None:
         self.stream = Stream()
         self.name = Buffer(arena)
         self.exports = Buffer(arena)
         self.visited = Column8(arena, size)
+        self.allowance = MOST_EXPANSION * size + ALWAYS_ALLOWED
 
     @cython.cfunc
     @cython.nogil
@@ -164,6 +169,9 @@ class TrieReader:
         if self.visited.get(node) or depth > DEEPEST:
             damaged(trie, node, b"the export trie is not a tree")
         self.visited.set(node, 1)
+        self.allowance -= self.name.size
+        if self.allowance < 0:
+            damaged(trie, node, b"the names in the export trie are far longer than the trie")
         self.stream.start(trie, node)
         terminal_size = self.stream.count()
         children = self.stream.at + terminal_size

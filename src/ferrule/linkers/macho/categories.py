@@ -18,7 +18,7 @@ from ferrule.formats.macho.object_writer import NewSection
 from ferrule.linkers.macho.load import Loader
 from ferrule.linkers.macho.members import OBJC_CLASS_PREFIX
 from ferrule.linkers.macho.objc import add_hidden_object, new_object
-from ferrule.linkers.macho.placement import symbol_covering
+from ferrule.linkers.macho.placement import leading_symbols
 from ferrule.linkers.macho.relocations import Relocations
 from ferrule.linkers.macho.state import Link
 from ferrule.linkers.macho.tables import EXTERNAL, HAS_INNER_SYMBOLS, LIVE, PRIVATE_EXTERN, THUMB, UNLISTED
@@ -28,6 +28,7 @@ KNOWN_CATEGORIES = (CATEGORY_PREFIX, b"__CATEGORY_")  # as clang and Swift name 
 CATEGORY_NAME = 0
 CATEGORY_CLASS = 1
 CLASS_READ_ONLY = 4
+READ_ONLY_HEADER_SIZE = 12
 LIST_HEADER_SIZE = 8
 # For each list: its name, its word in a category, the words in an entry (0 for protocols), and the words that hold it
 # in the read-only parts of the class and the metaclass, counted from the ivar layout.
@@ -75,7 +76,7 @@ class Metadata:
         return groups
 
     def read_only_field(self, index: int) -> int:
-        return aligned(3 * 4, self.word) + index * self.word
+        return aligned(READ_ONLY_HEADER_SIZE, self.word) + index * self.word
 
     def read_only_parts(self, owner: Target) -> list[int]:
         """Return those of the class and its metaclass, or nothing for a class that is elsewhere or is Swift's."""
@@ -96,6 +97,7 @@ class CategoryMerger(Metadata):
         self.replaced: dict[int, bytes] = {}  # atoms, and the names of their successors
         self.dropped: set[int] = set()
         self.label_count = 0
+        self.symbols_by_atom = leading_symbols(link.tables)
 
     def merge(self, loader: Loader) -> None:
         lists, categories = self.listed_in(b"__objc_catlist")
@@ -112,9 +114,7 @@ class CategoryMerger(Metadata):
     def merge_class(self, owner: Target, categories: list[int]) -> None:
         """All is read before anything is changed."""
         link = self.link
-        if not all(
-            link.symbols.name[symbol_covering(link.tables, each, 0)].startswith(KNOWN_CATEGORIES) for each in categories
-        ):
+        if not all(link.symbols.name[self.symbols_by_atom[each]].startswith(KNOWN_CATEGORIES) for each in categories):
             raise UnusualMetadataError
         fields_of = [self.pointers(category) for category in categories]
         parts = self.read_only_parts(owner)
@@ -217,5 +217,5 @@ class CategoryMerger(Metadata):
             link.atoms.flags[atom] &= ~LIVE
         for atom, name in self.replaced.items():
             link.atoms.leader[atom] = link.symbols.atom[link.symbols.find(name)]
-            if not name.startswith(b"l") and (old := symbol_covering(link.tables, atom, 0)):
+            if not name.startswith(b"l") and (old := self.symbols_by_atom[atom]):
                 link.symbols.flags[old] |= UNLISTED

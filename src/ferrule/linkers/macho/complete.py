@@ -46,7 +46,7 @@ def load_inputs(link: Link) -> Loader:
     for name in options.exported or ():
         if WILDCARDS.isdisjoint(name):
             loader.require(os.fsencode(name), "an exported symbol")
-    for target in [name for name, _ in options.aliases] + [name for _, name, _ in link.resolver.aliases]:
+    for target in [name for name, _ in options.aliases] + [name for _, name, _, _ in link.resolver.aliases]:
         loader.require(target)
     mark_sub_libraries(link)
     link.diagnostics.checkpoint()
@@ -107,11 +107,12 @@ def allocate_commons(link: Link) -> None:
 
 def define_aliases(link: Link) -> None:
     symbols = link.symbols
-    given = [(symbols.named(new), old, EXTERNAL) for old, new in link.options.aliases]
-    for number, (symbol, name, flags) in enumerate(given + link.resolver.aliases):
+    given = [(symbols.named(new), old, EXTERNAL, 0) for old, new in link.options.aliases]
+    for symbol, name, flags, file in given + link.resolver.aliases:
         target = symbols.find(name)
         if symbols.kind[target] != DEFINED:
             link.diagnostics.errors.append(
+                f"{link.objects[file] if file else '-alias'}: "
                 f"cannot make {link.display(symbol)} an alias of {printable(name)}, which no object defines"
             )
         elif symbols.kind[symbol] == DEFINED and not symbols.flags[symbol] & WEAK_DEFINITION:
@@ -123,7 +124,7 @@ def define_aliases(link: Link) -> None:
             inherited = symbols.flags[target] & (WEAK_DEFINITION | THUMB | THREAD_LOCAL | NO_DEAD_STRIP)
             symbols.define(symbol, flags | inherited, symbols.atom[target], symbols.value[target])
             symbols.file[symbol], symbols.length[symbol] = symbols.file[target], symbols.length[target]
-            if number < len(given):
+            if not file:
                 symbols.flags[symbol] |= NO_DEAD_STRIP
 
 
@@ -196,7 +197,8 @@ def define_boundary(link: Link, symbol: int, name: bytes) -> None:
     kind, end, place = name.split(b"$", 2)
     segment, _, section = place.partition(b"$")
     atom = link.tables.add_atom(flags=S_ATTR_NO_DEAD_STRIP)
-    link.boundaries.append(
-        (atom, place, None, end == b"end") if kind == b"segment" else (atom, segment, section, end == b"end")
-    )
+    if kind == b"segment":
+        link.boundaries.append((atom, link.options.segment_names.get(place, place), None, end == b"end"))
+    else:
+        link.boundaries.append((atom, segment, section, end == b"end"))
     link.symbols.define(symbol, HIDDEN, atom)

@@ -5,8 +5,7 @@ from cython.cimports.libc.stdint import int64_t
 
 from ferrule.core.buffer import Buffer
 from ferrule.core.columns import Column32, SpanColumn, clear
-from ferrule.core.numbers import MAX_U32, too_large
-from ferrule.core.span import part, preload, starts_with
+from ferrule.core.span import damaged, part, preload, starts_with
 from ferrule.linkers.macho.arch.architecture import BIAS_SHIFT, BRANCH, DIFFERENCE, LOAD, Architecture
 from ferrule.linkers.macho.fixups import FixupWriter
 from ferrule.linkers.macho.frames import TO_CIE, Pointers
@@ -26,6 +25,7 @@ from ferrule.passes.patching import (
 )
 
 BYTES_AHEAD = 512
+LONGEST_PADDING = 1 << 20  # a longer gap, which a huge alignment makes, is left as a hole in the file
 
 
 @cython.final
@@ -62,8 +62,9 @@ class ContentWriter:
             self.address = self.atoms.address.get(atoms.get(first))
             last = atoms.get(end - 1)
             limit = self.atoms.address.get(atoms.get(end)) if end < atoms.size else 0
+            used = self.atoms.address.get(last) + self.atoms.length.get(last)
             clear(self.out)
-            self.out.resize(max(limit, self.atoms.address.get(last) + self.atoms.length.get(last)) - self.address)
+            self.out.resize((limit if used < limit <= used + LONGEST_PADDING else used) - self.address)
             for position in range(first, end):
                 self.expect(atoms.peek(position + ATOMS_AHEAD))
                 self.write_atom(atoms.get(position))
@@ -155,5 +156,5 @@ class ContentWriter:
             if size == TO_CIE:
                 self.out.put32(at, self.address + at - target)
             elif patch(self.out, at, FIELD_RELATIVE, size, target, self.address + at) != PATCHED:
-                too_large(target - self.address - at, MAX_U32 >> 1)
+                damaged(self.tables.contents(fde), at - start, b"an FDE is too far from what it refers to")
             row += 1

@@ -14,27 +14,21 @@ from ferrule.core.inputs import Source
 from ferrule.formats.macho.constants import (
     BIND_SPECIAL_DYLIB_FLAT_LOOKUP,
     BIND_SPECIAL_DYLIB_MAIN_EXECUTABLE,
-    CPU_SUBTYPE_ARM64E,
-    CPU_SUBTYPE_X86_64_ALL,
-    CPU_TYPE_ARM64,
-    CPU_TYPE_X86_64,
     LC_LOAD_DYLIB,
     LC_LOAD_WEAK_DYLIB,
     LC_REEXPORT_DYLIB,
     MH_DYLIB,
-    MH_OBJECT,
 )
 from ferrule.formats.macho.dylib import Interface, read_dylib
-from ferrule.formats.macho.fat import is_fat, read_slices
 from ferrule.formats.macho.header import Header, is_macho
-from ferrule.formats.macho.platforms import SIMULATED, parse_version, platform_name, version_text
-from ferrule.linkers.macho.defaults import NAMES_BY_CPU
+from ferrule.formats.macho.platforms import parse_version
 from ferrule.linkers.macho.members import complete
 from ferrule.linkers.macho.references import used_libraries
 from ferrule.linkers.macho.search import Search
 from ferrule.linkers.macho.state import Library, Link
 from ferrule.linkers.macho.stub_cache import read_cached_stub
 from ferrule.linkers.macho.tables import FLAT_LOOKUP, IMPORTED, STRONG_REFERENCE, WEAK_REFERENCE
+from ferrule.linkers.macho.targets import check_platform, is_for_target, slice_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -49,50 +43,6 @@ MOST_LIBRARIES = 253
 def is_public(install_name: str) -> bool:
     folder, leaf = os.path.split(install_name)
     return folder == "/usr/lib" or install_name.startswith(f"{PUBLIC_FRAMEWORKS}{leaf}.")
-
-
-def check_platform(link: Link, name: object, platforms: dict[int, int]) -> None:
-    options = link.options
-    if not platforms or not options.platform:
-        return
-    wanted = SIMULATED.get(options.platform, options.platform)
-    versions = [version for platform, version in platforms.items() if SIMULATED.get(platform, platform) == wanted]
-    if not versions:
-        has = "/".join(map(platform_name, platforms))
-        link.diagnostics.errors.append(f"{name} is for {has}, but the target is {platform_name(options.platform)}")
-    elif versions[0] > options.oldest_version:
-        own, target = version_text(versions[0]), version_text(options.oldest_version)
-        link.warn(f"{name} has version {own}, which is newer than the target's minimum of {target}")
-
-
-def is_for_target(link: Link, source: Source, header: Header) -> bool:
-    if (
-        header.cpu == CPU_TYPE_ARM64 == link.architecture.cpu
-        and header.subtype == CPU_SUBTYPE_ARM64E
-        and header.file_type == MH_OBJECT
-    ):
-        raise FerruleError(f"{source} is for arm64e, which is not supported")
-    if header.cpu != link.architecture.cpu:
-        own = NAMES_BY_CPU.get(header.cpu, f"CPU type {header.cpu:#x}")
-        message = f"{source} is for {own}, but the target is {link.architecture.name}"
-        if len(link.options.architectures) == 1 or own not in link.options.architectures:
-            link.diagnostics.report(message, tolerated=not link.options.architecture_errors_fatal)
-    return header.cpu == link.architecture.cpu
-
-
-def slice_of(link: Link, source: Source) -> Source | None:
-    """Return the part of a file that is for the target. That is all of one that is not universal."""
-    if not is_fat(source.data):
-        return source
-    with source:
-        slices = read_slices(source.data)
-    cpu, subtype = link.architecture.cpu, link.architecture.subtype
-    general = CPU_SUBTYPE_X86_64_ALL if cpu == CPU_TYPE_X86_64 else subtype
-    if (data := slices.get((cpu, subtype), slices.get((cpu, general)))) is None:
-        message = f"{source}: the universal file has no slice for {link.architecture.name}"
-        link.diagnostics.report(message, tolerated=not link.options.architecture_errors_fatal)
-        return None
-    return Source(data, source.path, source.member)
 
 
 def is_stub(data: memoryview) -> bool:

@@ -6,12 +6,14 @@ from cython.cimports.libc.stdint import int64_t
 from ferrule.core.buffer import Buffer
 from ferrule.core.columns import Column32, Column64
 from ferrule.core.digest import Digest, DigestTable, mix
+from ferrule.core.numbers import MAX_U32
 from ferrule.core.sorting import sorted_rows
-from ferrule.core.span import u64
+from ferrule.core.span import literal, to_bytes, u64
 from ferrule.formats.macho.chained import (
     CHAIN_STRIDE,
     LARGEST_INLINE_ADDEND,
     ChainedImports,
+    can_be_chained,
     chained_bind,
     chained_fixups_table,
     chained_rebase,
@@ -21,6 +23,7 @@ from ferrule.formats.macho.constants import BIND_SPECIAL_DYLIB_FLAT_LOOKUP, BIND
 from ferrule.formats.macho.opcodes import (
     BIND_SYMBOL_FLAGS_NON_WEAK_DEFINITION,
     BIND_SYMBOL_FLAGS_WEAK_IMPORT,
+    IMMEDIATE_MASK,
     NO_ORDINAL,
     OPCODE_DONE,
     BindWriter,
@@ -61,9 +64,10 @@ class FixupWriter:
         self.ordinals, self.segment_starts, self.base, self.page_size = ordinals, segment_starts, base, page_size
         self.places = Column32(self.tables.arena, self.fixups.atom.size)
         for row in range(self.places.size):
-            self.places.set(
-                row, self.tables.atoms.address.get(self.fixups.atom.get(row)) + self.fixups.offset.get(row) - base
-            )
+            place = self.tables.atoms.address.get(self.fixups.atom.get(row)) + self.fixups.offset.get(row) - base
+            if place > MAX_U32:
+                self.refuse(row, b"lies more than 4 GiB into the image, which is not supported")
+            self.places.set(row, place)
         self.order = sorted_rows(self.places)
         self.imports = ChainedImports(self.tables.arena)
         self.import_numbers = Column32(self.tables.arena, self.places.size)
@@ -160,20 +164,27 @@ class FixupWriter:
             following = self.places.get(self.order.get(position + 1)) if position + 1 < self.order.size else place
             distance = following - place if following ^ place < self.page_size else 0
             if distance % CHAIN_STRIDE:
-                self.misaligned(self.order.get(position + 1) if place % CHAIN_STRIDE == 0 else row)
+                odd = self.order.get(position + 1) if place % CHAIN_STRIDE == 0 else row
+                self.refuse(odd, b"is not aligned to 4 bytes, as chained fixups need; link with -no_fixup_chains")
             if self.fixups.symbol.get(row):
                 out.put64(place - start, chained_bind(self.import_numbers.get(row), self.inline_addend(row), distance))
-            else:
+            elif can_be_chained(u64(out.span(), place - start)):
                 out.put64(place - start, chained_rebase(u64(out.span(), place - start), distance))
+            else:
+                self.refuse(row, b"points past the 64 GiB that chained fixups reach; link with -no_fixup_chains")
 
     @cython.cfunc
     @cython.nogil
-    def misaligned(self, row: int64_t) -> None:
+    def refuse(self, row: int64_t, cause: cython.p_const_char) -> None:
         with cython.gil:
-            cause = "is not aligned to 4 bytes, as chained fixups need; link with -no_fixup_chains"
-            raise RelocationError(cause, self.fixups.atom.get(row), self.fixups.offset.get(row), 0, 0)
+            atom, offset = self.fixups.atom.get(row), self.fixups.offset.get(row)
+            raise RelocationError(to_bytes(literal(cause)).decode(), atom, offset, 0, self.fixups.symbol.get(row))
 
     def rebase_opcodes(self) -> Buffer:
+        if self.order.size:
+            last = self.order.get(self.order.size - 1)
+            if self.segment_of(self.places.get(last)) > IMMEDIATE_MASK:
+                self.refuse(last, b"is past the 16 segments that classic fixups can name; link with -fixup_chains")
         out: Buffer = Buffer(self.tables.arena)
         for segment in range(self.segment_starts.size):
             append_rebases(out, segment, self.offsets_in(segment, True), self.tables.word_size)

@@ -7,8 +7,9 @@ from ferrule.core.buffer import Buffer
 from ferrule.core.columns import Column32
 from ferrule.core.errors import FerruleError
 from ferrule.core.names import printable
+from ferrule.core.numbers import MAX_U32
 from ferrule.core.sorting import sorted_rows
-from ferrule.core.span import u32
+from ferrule.core.span import damaged, u32
 from ferrule.formats.macho.leb128 import append_uleb
 from ferrule.formats.macho.object import DATA_IN_CODE_SIZE
 from ferrule.formats.macho.unwind_info import (
@@ -114,7 +115,7 @@ class Unwinder:
                 self.add_to_table(position, base, eh_frame)
             for position in range(self.personalities.size):
                 self.table.personalities.append(self.indirections.slot_address(self.personalities.get(position)) - base)
-            self.table.end = self.tables.atoms.address.get(self.last_atom) + self.last_end - base
+            self.table.end = self.offset_of(self.last_atom, self.last_end, base)
         return self.table.encode()
 
     @cython.cfunc
@@ -127,9 +128,17 @@ class Unwinder:
             encoding |= offset if offset <= UNWIND_DWARF_SECTION_OFFSET else 0  # it is only a hint
         lsda = self.tables.atoms.final(self.frames.lsda.get(row))
         if lsda:
-            lsda = self.tables.atoms.address.get(lsda) + self.frames.lsda_offset.get(row) - base
-        function = self.tables.atoms.address.get(self.atoms.get(position)) + self.frames.offset.get(row)
-        self.table.add(function - base, encoding, lsda)
+            lsda = self.offset_of(lsda, self.frames.lsda_offset.get(row), base)
+        self.table.add(self.offset_of(self.atoms.get(position), self.frames.offset.get(row), base), encoding, lsda)
+
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    def offset_of(self, atom: int64_t, offset: int64_t, base: int64_t) -> int64_t:
+        place = self.tables.atoms.address.get(atom) + offset - base
+        if place > MAX_U32:
+            damaged(self.tables.contents(atom), 0, b"a function or its LSDA ends past the 4 GiB that can be unwound")
+        return place
 
 
 def function_starts(tables: Tables, frames: Frames, sections: list[Column32], base: int64_t) -> Buffer:
@@ -172,8 +181,7 @@ def data_in_code(tables: Tables, base: int64_t) -> Buffer:
     for file in range(1, tables.files.data_in_code.size):
         entries = tables.files.data_in_code.get(file)
         for at in range(0, entries.size, DATA_IN_CODE_SIZE):
-            cursor.enter_section(tables.files.first_section.get(file))
-            atom = cursor.atom_at(u32(entries, at))
+            atom = cursor.listed_atom(file, u32(entries, at), entries, at)
             if tables.atoms.has(atom, LIVE) and tables.atoms.has(atom, IS_CODE):
                 places.append(tables.atoms.address.get(atom) + u32(entries, at) - cursor.object_address(atom) - base)
                 details.append(u32(entries, at + 4))

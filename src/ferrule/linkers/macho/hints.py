@@ -52,7 +52,10 @@ LDR_LITERAL = 0x1800_0000
 LITERAL_VECTOR = 0x0400_0000
 LITERAL_SIGNED = 0x8000_0000
 REGISTER = 0x1F
-BASE_REGISTER = REGISTER << 5
+BASE_SHIFT = 5
+BASE_REGISTER = REGISTER << BASE_SHIFT
+REACH_BITS = 21  # of ADR, and of a load from a literal
+LITERAL_OFFSET_MASK = 0x7_FFFF
 
 
 @cython.final
@@ -76,24 +79,20 @@ class Hints:
     def read_hints(self) -> None:
         with cython.nogil:
             for file in range(1, self.tables.files.hints.size):
-                if self.tables.files.hints.get(file).size and self.tables.files.first_atom.get(
-                    file
-                ) < self.tables.files.end_atom.get(file):
+                if self.tables.files.hints.get(file).size:
                     self.read_file(file)
 
     @cython.cfunc
     @cython.nogil
     def read_file(self, file: int64_t) -> None:
         self.stream.start(self.tables.files.hints.get(file), 0)
-        self.cursor.enter_section(self.tables.files.first_section.get(file))
-        self.cursor.owner = self.tables.files.first_atom.get(file)
         clear(self.found)
         self.sorter.start()
         while self.stream.at < self.stream.data.size:
             kind = self.stream.count()
             if kind == 0:
                 break
-            self.read_hint(kind, self.stream.count(), self.tables.files.first_atom.get(file))
+            self.read_hint(kind, self.stream.count(), file)
         self.sorter.sort()
         for position in range(self.sorter.pairs.size):
             first = self.sorter.index_at(position) * HINT_ROW
@@ -107,7 +106,7 @@ class Hints:
 
     @cython.cfunc
     @cython.nogil
-    def read_hint(self, kind: int64_t, count: int64_t, first_atom: int64_t) -> None:
+    def read_hint(self, kind: int64_t, count: int64_t, file: int64_t) -> None:
         """Skip one that spans atoms, since they may end up apart."""
         first = self.found.size
         self.found.resize(first + HINT_ROW)
@@ -115,7 +114,7 @@ class Hints:
         atom: int64_t = 0
         for position in range(count):
             address = self.stream.count()
-            atom = atom or self.cursor.atom_at(address)
+            atom = atom or self.cursor.listed_atom(file, address, self.stream.data, self.stream.at - 1)
             offset = address - self.cursor.object_address(atom)
             is_usable = is_usable and not is_outside(offset, 4, self.tables.atoms.length.get(atom))
             if is_usable:
@@ -124,7 +123,8 @@ class Hints:
             self.found.set(first, atom)
             self.found.set(first + 1, kind)
             # A pair of ADRPs goes last, when the other hints have had their chance to remove the first of them.
-            self.sorter.add(2 * (atom - first_atom) + (kind == LOH_ADRP_ADRP), first // HINT_ROW)
+            number = atom - self.tables.files.first_atom.get(file)
+            self.sorter.add(2 * number + (kind == LOH_ADRP_ADRP), first // HINT_ROW)
 
     @cython.cfunc
     @cython.nogil
@@ -186,7 +186,7 @@ def shorten_add_and_load(
 @cython.cfunc
 @cython.nogil
 def use_adr(out: Buffer, first: int64_t, second: int64_t, distance: int64_t) -> cython.bint:
-    if not fits(distance, 21) or not fits(-distance, 21):
+    if not fits(distance, REACH_BITS) or not fits(-distance, REACH_BITS):
         return False
     out.put32(first, with_address(ADR, distance) | u32(out.span(), second) & REGISTER)
     out.put32(second, A64_NOP)
@@ -198,14 +198,14 @@ def use_adr(out: Buffer, first: int64_t, second: int64_t, distance: int64_t) -> 
 def use_literal(out: Buffer, at: int64_t, distance: int64_t) -> cython.bint:
     load = u32(out.span(), at)
     scale = access_scale(load)
-    if scale < 2 or distance & 3 or not fits(distance, 21):
+    if scale < 2 or distance & 3 or not fits(distance, REACH_BITS):
         return False
     kind = (scale - 2) << 30
     if load & LDR_VECTOR_MASK == LDR_VECTOR:
         kind |= LITERAL_VECTOR
     elif load & LDR_SIGNED_MASK == LDR_SIGNED:
         kind |= LITERAL_SIGNED
-    out.put32(at, LDR_LITERAL | kind | (distance >> 2 & 0x7FFFF) << 5 | load & REGISTER)
+    out.put32(at, LDR_LITERAL | kind | (distance >> 2 & LITERAL_OFFSET_MASK) << BASE_SHIFT | load & REGISTER)
     return True
 
 
@@ -231,7 +231,7 @@ def is_load(instruction: int64_t) -> cython.bint:
 @cython.nogil
 @cython.exceptval(check=False)
 def is_based_on(instruction: int64_t, earlier: int64_t) -> cython.bint:
-    return instruction >> 5 & REGISTER == earlier & REGISTER
+    return instruction >> BASE_SHIFT & REGISTER == earlier & REGISTER
 
 
 @cython.cfunc

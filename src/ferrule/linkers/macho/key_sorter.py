@@ -10,6 +10,7 @@ from ferrule.core.numbers import MAX_ALIGNABLE, narrow
 SORT_INDEX_BITS = 24
 SORT_INDEX_MASK = (1 << SORT_INDEX_BITS) - 1
 SORT_DIGIT_BITS = 9
+MOST_INSERTED = 64  # for so few, clearing and summing the radix sort's counts takes longer than an insertion sort
 
 
 @cython.final
@@ -60,12 +61,25 @@ class KeySorter:
     @cython.cfunc
     @cython.nogil
     def sort(self) -> None:
+        if self.pairs.size <= MOST_INSERTED:
+            self.sort_by_insertion()
+            return
         shift: int64_t = 0
         self.spare.resize(self.pairs.size)
         while not self.is_sorted and self.largest >> shift:
             self.spread(self.pairs, self.spare, SORT_INDEX_BITS + shift)
             self.spread(self.spare, self.pairs, min(SORT_INDEX_BITS + shift + SORT_DIGIT_BITS, 63))
             shift += 2 * SORT_DIGIT_BITS
+
+    @cython.cfunc
+    @cython.nogil
+    def sort_by_insertion(self) -> None:
+        for end in range(1, self.pairs.size):
+            pair, key, at = self.pairs.get(end), self.key_at(end), end
+            while at and self.key_at(at - 1) > key:
+                self.pairs.set(at, self.pairs.get(at - 1))
+                at -= 1
+            self.pairs.set(at, pair)
 
     @cython.cfunc
     @cython.nogil

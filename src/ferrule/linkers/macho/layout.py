@@ -76,6 +76,7 @@ DATA_TYPE_RANKS = {
 THREAD_DATA = (S_THREAD_LOCAL_REGULAR, S_THREAD_LOCAL_ZEROFILL)
 PROTECTIONS = {b"__PAGEZERO": 0, b"__TEXT": VM_PROT_READ | VM_PROT_EXECUTE, b"__LINKEDIT": VM_PROT_READ}
 CODE = S_ATTR_PURE_INSTRUCTIONS | S_ATTR_SOME_INSTRUCTIONS
+SEGMENTS_WITHOUT_SECTIONS = (b"__PAGEZERO", b"__LINKEDIT")
 MOST_SECTIONS = 255
 
 
@@ -146,10 +147,12 @@ class Layout:
     def section_for(self, group: int) -> OutputSection:
         *_, flags, role = details = self.link.resolver.groups[group]
         flags = {ROLE_WORDS: S_REGULAR, ROLE_STRINGS: S_CSTRING_LITERALS}.get(role, flags)
-        section = self.section(output_name(self.link.options, *details), flags & ~(S_ATTR_EXT_RELOC | S_ATTR_LOC_RELOC))
+        name = output_name(self.link.options, *details)
+        is_new = name not in self.by_name
+        section = self.section(name, flags & ~(S_ATTR_EXT_RELOC | S_ATTR_LOC_RELOC))
         if takes_no_file_space(section.flags) and not takes_no_file_space(flags):
             section.flags = flags
-        section.role = role
+        section.role = role if is_new or role == section.role else ROLE_PLAIN  # a mixture gets no special treatment
         return section
 
     def add_own(self, segment: bytes, name: bytes, flags: int, align: int, atom: int, size: int) -> OutputSection:
@@ -213,6 +216,7 @@ class Layout:
             else:
                 self.section(renamed(options, segment, name), S_REGULAR).is_kept = True
         sections = [section for section in self.by_name.values() if section.atoms or section.is_kept]
+        self.check_segments(sections)
         self.align(sections)
         segments = {name: Segment(options, name) for name in [section.segment for section in sections] + names}
         for section in sorted(sections, key=OutputSection.rank):
@@ -227,6 +231,14 @@ class Layout:
             )
         for ordinal, section in enumerate(self.sections, 1):
             section.ordinal = ordinal
+
+    def check_segments(self, sections: list[OutputSection]) -> None:
+        for section in sections:
+            if section.segment in SEGMENTS_WITHOUT_SECTIONS:
+                user = f"{self.link.object_of(section.atoms[0])}: " if section.atoms else ""
+                raise FerruleError(
+                    f"{user}the section {printable(section.name)} cannot go in {printable(section.segment)}"
+                )
 
     def align(self, sections: list[OutputSection]) -> None:
         word_align = self.link.architecture.word_size.bit_length() - 1

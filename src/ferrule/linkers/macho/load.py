@@ -18,7 +18,7 @@ from ferrule.formats.macho.constants import MH_DYLIB, MH_DYLIB_STUB, MH_EXECUTE,
 from ferrule.formats.macho.header import Header, is_bitcode, is_macho
 from ferrule.formats.macho.object import FILETYPE
 from ferrule.formats.macho.object_writer import ObjectWriter
-from ferrule.linkers.macho.dylibs import Dylibs, check_platform, is_for_target, is_stub, slice_of
+from ferrule.linkers.macho.dylibs import Dylibs, is_stub
 from ferrule.linkers.macho.members import FOR_OBJC, LazyFiles, MemberReading, complete, read_bitcode, read_offers
 from ferrule.linkers.macho.offers import Offers
 from ferrule.linkers.macho.options import Input
@@ -27,6 +27,7 @@ from ferrule.linkers.macho.scan import Scanner
 from ferrule.linkers.macho.search import Search
 from ferrule.linkers.macho.state import InputObject, Link
 from ferrule.linkers.macho.tables import STRONG_REFERENCE
+from ferrule.linkers.macho.targets import check_platform, is_for_target, slice_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -95,10 +96,10 @@ class Loader:
         self.bitcode: dict[InputObject, BitcodeFile] = {}  # by stand-in: what is yet to be compiled
 
     def new_scanner(self) -> Scanner:
-        options = self.link.options
         try:
             return self.idle_scanners.pop()
         except IndexError:
+            options = self.link.options
             return Scanner(self.link.tables, bool(options.init_offsets), options.icf != "none")
 
     def load_command_line(self) -> None:
@@ -168,7 +169,7 @@ class Loader:
         header = self.scan(file.source, scanner, hides=hides) if is_macho(file.source.data) else None
         if header is None or header.file_type != MH_OBJECT:
             raise FerruleError(f"{file}: not an object, archive, dylib or text stub")
-        yield self.add_scanned(file, header, scanner)
+        yield from self.add_scanned(file, header, scanner)
         self.idle_scanners.append(scanner)
 
     def add_scanned(self, file: InputObject, header: Header, scanner: Scanner) -> Load:
@@ -204,8 +205,9 @@ class Loader:
         return self.load_member(self.archives[resolver.wanted_archive], resolver.wanted_member, reason)
 
     def load_member(self, files: LazyFiles, key: int, reason: str) -> Load:
-        if key not in files.loaded:
-            yield self.add_object(files.take(key, files.member(self.link, key), reason), hides=files.hides)
+        if key in files.loaded:
+            return iter(())
+        return self.add_object(files.take(key, files.member(self.link, key), reason), hides=files.hides)
 
     def add_archive(self, source: Source, wanted: Input) -> Load:
         options, modes = self.link.options, wanted.modes
@@ -285,7 +287,6 @@ class Loader:
                 yield self.add_file(source, Input("file", path))
                 continue
             files = LazyFiles(len(self.archives), source, None, hides=False)
-            files.loose.append(source)
             self.archives.append(files)
             if self.link.options.all_load:
                 yield self.load_member(files, 0, "-all_load")

@@ -78,7 +78,7 @@ class StandIns:
         loader.bitcode.clear()
         self.named_inside = self.named_by(list(self.files))
         self.named_outside = self.named_by([number for number in range(len(link.objects)) if number not in self.files])
-        targets = [name for name, _ in link.options.aliases] + [name for _, name, _ in link.resolver.aliases]
+        targets = [name for name, _ in link.options.aliases] + [name for _, name, _, _ in link.resolver.aliases]
         self.named_outside.update(link.required, map(self.symbols.find, (*targets, *IMPLICITLY_USED)))
         self.resolved: dict[int, tuple[int, int]] = {}  # by symbol: its flags, and its atom if a stand-in had that
 
@@ -190,7 +190,7 @@ def keep_objects(link: Link, objects: list[GeneratedObject]) -> list[InputObject
         if options.lto_objects:
             file.debug_path = saved.write(kept_path(link, each.number), each.source.data, each.cache_entry)
         if file.debug_path != NOWHERE:
-            file.time = link.kept_objects[file.debug_path] = saved.last_time()
+            link.kept_objects[file.debug_path] = saved.last_time()
     return files
 
 

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 FOR_OBJC = "-ObjC"
 OBJC_CLASS_PREFIX = b"_OBJC_CLASS_$_"
-MEMBER_DATE = slice(16, 28)
+DATE_START, DATE_END = 16, 28  # in a member's header
 
 
 def complete(load: Load) -> None:
@@ -38,25 +38,22 @@ def complete(load: Load) -> None:
 
 
 class LazyFiles:
-    """An archive, or the objects between --start-lib and --end-lib. A member's key is its offset or position."""
+    """An archive, or one of the objects between --start-lib and --end-lib. A member's key is its offset."""
 
     def __init__(self, number: int, source: Source, archive: Archive | None, *, hides: bool) -> None:
         self.number = number
         self.source = source
         self.archive = archive
         self.hides = hides
-        self.loose: list[Source] = []
         self.loaded: set[int] = set()
 
     def keys(self) -> list[int]:
         with self.source:
-            return (
-                [member.offset for member in self.archive.members()] if self.archive else list(range(len(self.loose)))
-            )
+            return [member.offset for member in self.archive.members()] if self.archive else [0]
 
     def member(self, link: Link, key: int) -> Source:
         if not self.archive:
-            return self.loose[key]
+            return self.source
         with self.source:
             member = self.archive.member_at(key)
         data = link.open(thin_member_path(self.source.path, member)).data if self.archive.is_thin else member.data
@@ -65,8 +62,8 @@ class LazyFiles:
     def take(self, key: int, source: Source, reason: str) -> InputObject:
         self.loaded.add(key)
         file = InputObject(source, reason)
-        if self.archive and (date := bytes(self.source.data[key:][MEMBER_DATE]).strip()).isdigit():
-            file.time = int(date)
+        if self.archive:
+            file.member_date = self.source.data[key + DATE_START : key + DATE_END]
         return file
 
 

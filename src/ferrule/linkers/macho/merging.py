@@ -14,6 +14,7 @@ from ferrule.core.numbers import MAX_U16, narrow, sign_extend
 from ferrule.core.sorting import sorted_rows
 from ferrule.core.span import part, rest, starts_with, u32
 from ferrule.formats.macho.constants import (
+    COMMON_ALIGN_SHIFT,
     N_ABS,
     N_ALT_ENTRY,
     N_ARM_THUMB_DEF,
@@ -177,9 +178,8 @@ class Merger:
                 self.add_definition(symbol, flags, run == DEFINITIONS)
             elif run == REFERENCES and (kind == COMMON or (kind != DEFINED and flags & REFERENCED)):
                 name, is_common = self.names.append_c_string(self.symbols.name.get(symbol)), kind == COMMON
-                description = (
-                    self.symbols.length.get(symbol) << 8 if is_common else N_WEAK_REF * is_weak_reference(flags)
-                )
+                align = self.symbols.length.get(symbol) << COMMON_ALIGN_SHIFT
+                description = align if is_common else N_WEAK_REF * is_weak_reference(flags)
                 bits = N_UNDF | N_EXT | (N_PEXT if flags & PRIVATE_EXTERN else 0)
                 self.rows.set(
                     symbol, self.add_row(name, bits, 0, description, self.symbols.value.get(symbol) * is_common)
@@ -263,8 +263,8 @@ class Merger:
     def add_data_in_code(self) -> None:
         entries = self.reader.data_in_code
         for at in range(0, entries.size, DATA_IN_CODE_SIZE):
-            self.cursor.enter_section(self.tables.files.first_section.get(self.file))
-            append_pair(self.data_in_code, u32(entries, at) + self.move_at(u32(entries, at)), u32(entries, at + 4))
+            move = self.move_of(self.cursor.listed_atom(self.file, u32(entries, at), entries, at))
+            append_pair(self.data_in_code, u32(entries, at) + move, u32(entries, at + 4))
 
     @cython.cfunc
     def move_at(self, address: int64_t) -> int64_t:

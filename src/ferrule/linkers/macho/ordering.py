@@ -11,11 +11,12 @@ from ferrule.core.errors import FerruleError
 from ferrule.core.numbers import MAX_U32
 from ferrule.formats.macho.constants import CPU_TYPE_X86_64, S_ATTR_PURE_INSTRUCTIONS
 from ferrule.formats.macho.object import takes_no_file_space
-from ferrule.linkers.macho.call_graph import order_by_calls
+from ferrule.linkers.macho.call_graph import read_calls
 from ferrule.linkers.macho.flags import lines_of
 from ferrule.linkers.macho.placement import root_name, symbols_named
 from ferrule.linkers.macho.state import Link
 from ferrule.linkers.macho.tables import DEFINED, ROLE_PLAIN, ROLE_STRINGS, UNLISTED
+from ferrule.passes.call_graph import order_by_calls
 
 CPU_PREFIXES = ("arm", "arm64", "arm64_32", "armv7", "i386", "x86_64", "ppc", "ppc64")
 OBJECT_ENDS = (".o:", ".o):")
@@ -147,7 +148,7 @@ def find_priorities(link: Link) -> Column32:
     if options.compression_sort in ("data", "both"):
         priorities.add_by_likeness(sortable_atoms(link, code=False), "variables")
     if options.sorts_by_calls is not False and options.startup_sort == options.compression_sort == "none":
-        priorities.add(order_by_calls(link, priorities.numbers))
+        priorities.add(order_by_calls(read_calls(link, priorities.numbers), link.atoms.length.__getitem__))
     return priorities.numbers
 
 

@@ -151,6 +151,20 @@ def symbol_covering(tables: Tables, atom: int64_t, offset: int64_t) -> int:
     return best
 
 
+def leading_symbols(tables: Tables) -> Column32:
+    """Return what `symbol_covering` gives for the start of each atom, all in one walk."""
+    found: Column32 = Column32(tables.arena, tables.atoms.section.size)
+    for file in range(tables.files.first_entry.size):
+        for entry in range(tables.files.first_entry.get(file), tables.files.end_entry.get(file)):
+            symbol = tables.files.entries.get(entry)
+            atom = tables.symbols.atom.get(symbol)
+            is_own: cython.bint = tables.sections.file.get(tables.atoms.section.get(atom)) == file
+            if is_own and tables.symbols.value.get(symbol) == 0:
+                if not found.get(atom) or not tables.symbols.has(symbol, UNLISTED):
+                    found.set(atom, symbol)
+    return found
+
+
 def batches_of_objects(tables: Tables, files: Column32) -> list[list[int]]:
     """Group objects, in order, into tasks that are long enough to repay handing the GIL to another thread."""
     batches: list[list[int]] = []

@@ -12,9 +12,17 @@ from ferrule.formats.macho.constants import (
     LC_SYMTAB,
     MH_OBJECT,
     MH_SUBSECTIONS_VIA_SYMBOLS,
+    S_4BYTE_LITERALS,
+    S_8BYTE_LITERALS,
+    S_16BYTE_LITERALS,
+    S_ATTR_LIVE_SUPPORT,
     S_ATTR_NO_DEAD_STRIP,
+    S_ATTR_SOME_INSTRUCTIONS,
+    S_CSTRING_LITERALS,
     S_NON_LAZY_SYMBOL_POINTERS,
+    S_REGULAR,
     S_THREAD_LOCAL_VARIABLE_POINTERS,
+    SECTION_TYPE,
     VM_PROT_EXECUTE,
     VM_PROT_READ,
     VM_PROT_WRITE,
@@ -35,8 +43,18 @@ from ferrule.linkers.macho.tables import LAST_COPIED_ROLE, ROLE_COMPACT_UNWIND, 
 KEPT_ROLES = (*range(LAST_COPIED_ROLE + 1), ROLE_COMPACT_UNWIND)
 
 
+PLAIN_TYPES = (S_REGULAR, S_CSTRING_LITERALS, S_4BYTE_LITERALS, S_8BYTE_LITERALS, S_16BYTE_LITERALS)
+SHARED_ATTRIBUTES = S_ATTR_NO_DEAD_STRIP | S_ATTR_LIVE_SUPPORT | S_ATTR_SOME_INSTRUCTIONS
 # 32-bit ARM objects have these tables. Scanning gave them relocations, which other linkers would not expect.
 POINTER_TABLES = {b"__nl_symbol_ptr": S_NON_LAZY_SYMBOL_POINTERS, b"__thread_ptr": S_THREAD_LOCAL_VARIABLE_POINTERS}
+
+
+def merged_flags(old: int, new: int) -> int:
+    """No part may lose its bytes, be read as literals that it is not, or lose its claim to be kept."""
+    kinds = [old & SECTION_TYPE, new & SECTION_TYPE]
+    if kinds[0] != kinds[1]:
+        kinds = [kind for kind in kinds if kind not in PLAIN_TYPES and not takes_no_file_space(kind)] or [S_REGULAR]
+    return old & ~SECTION_TYPE | new & SHARED_ATTRIBUTES | kinds[0]
 
 
 class ObjectSection(SectionHeader):
@@ -45,7 +63,8 @@ class ObjectSection(SectionHeader):
         self.merged = MergedSection(link.arena)
         self.parts: list[tuple[int, int, int]] = []  # each input section, its size and its offset here
 
-    def add(self, section: int, size: int, align: int) -> None:
+    def add(self, section: int, size: int, align: int, flags: int) -> None:
+        self.flags = merged_flags(self.flags, flags)
         start = aligned(self.size, 1 << align)
         self.parts.append((section, size, start))
         self.size, self.align = start + size, max(self.align, align)
@@ -75,7 +94,7 @@ def gather_sections(link: Link) -> list[ObjectSection]:
                 output = renamed(link.options, segment, name)
                 if output not in by_name:
                     by_name[output] = ObjectSection(link, output, flags)
-                by_name[output].add(section, size, align)
+                by_name[output].add(section, size, align, flags)
     for output, each in by_name.items():
         each.align = max(each.align, link.options.section_alignments.get(output, 0))
     merged = list(by_name.values())

@@ -5,7 +5,7 @@ from cython.cimports.libc.stdint import int64_t
 
 from ferrule.core.columns import Column8
 from ferrule.core.numbers import MAX_U32, sign_extend
-from ferrule.core.span import Span, is_outside, literal, to_bytes, u8, u16, u32, u64
+from ferrule.core.span import Span, damaged, is_outside, literal, to_bytes, u8, u16, u32, u64
 from ferrule.formats.macho.constants import R_SCATTERED
 from ferrule.formats.macho.object import (
     R_EXTERN_SHIFT,
@@ -261,6 +261,31 @@ class Relocations:
     @cython.nogil
     def atom_at(self, address: int64_t) -> int64_t:
         """Return the atom that has an address of the object, or that ends there."""
+        section = self.section_at(address)
+        if not section:
+            self.fail(b"refers to an address that is in no section")
+        return self.atom_in(section, address)
+
+    @cython.cfunc
+    @cython.nogil
+    def listed_atom(self, file: int64_t, address: int64_t, table: Span, at: int64_t) -> int64_t:
+        """`atom_at`, for an address that is not from a relocation but from this offset of one of an object's tables."""
+        if self.sections.file.get(self.section) != file:
+            self.enter_file(file)
+        section = self.section_at(address)
+        if not section:
+            damaged(table, at, b"a hint or an entry for data in code has an address that is in no section")
+        return self.atom_in(section, address)
+
+    @cython.cfunc
+    @cython.nogil
+    def enter_file(self, file: int64_t) -> None:
+        first = self.tables.files.first_section.get(file)
+        self.enter_section(first if first < self.tables.files.end_section.get(file) else 0)
+
+    @cython.cfunc
+    @cython.nogil
+    def section_at(self, address: int64_t) -> int64_t:
         found: int64_t = 0
         for section in range(self.first_section, self.end_section):
             start = self.sections.address.get(section)
@@ -268,9 +293,7 @@ class Relocations:
             if self.sections.first_atom.get(section) < self.sections.end_atom.get(section):
                 if start <= address < end or (address == end and not found):
                     found = section
-        if not found:
-            self.fail(b"refers to an address that is in no section")
-        return self.atom_in(found, address)
+        return found
 
     @cython.cfunc
     @cython.nogil

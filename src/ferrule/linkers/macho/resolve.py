@@ -64,7 +64,7 @@ class Resolver:
     group_table: DigestTable
     groups: list[tuple[bytes, bytes, int, int]]  # segment, name, flags, role
     duplicates: list[tuple[int, int, int, int]]  # the symbol, and the later definition's file, atom and offset
-    aliases: list[tuple[int, bytes, int]]  # the symbol, the name that it stands for, its flags
+    aliases: list[tuple[int, bytes, int, int]]  # the symbol, the name that it stands for, its flags and its file
     wanted: int64_t  # the symbol whose member is to be loaded
     wanted_archive: int64_t
     wanted_member: int64_t
@@ -147,7 +147,7 @@ class Resolver:
             elif kind == COMMON:
                 self.add_common(symbol, flags, file, value, length)
             elif kind == ALIAS:
-                self.add_alias(symbol, c_string(strings, value), flags)
+                self.add_alias(symbol, c_string(strings, value), flags, file)
             elif self.refer(symbol, flags & REFERENCED, file):
                 return claim + 1
         return FINISHED
@@ -202,14 +202,18 @@ class Resolver:
 
     @cython.cfunc
     @cython.nogil
-    def add_alias(self, symbol: int64_t, target: Span, flags: int64_t) -> None:
+    def add_alias(self, symbol: int64_t, target: Span, flags: int64_t, file: int64_t) -> None:
         with cython.gil:
-            self.aliases.append((symbol, to_bytes(target), flags))
+            self.aliases.append((symbol, to_bytes(target), flags, file))
 
     @cython.cfunc
     @cython.nogil
     def add_common(self, symbol: int64_t, flags: int64_t, file: int64_t, size: int64_t, align: int64_t) -> None:
+        """The largest wins, but the code in each object may rely on the alignment that it asked for."""
         kind = self.symbols.kind.get(symbol)
+        if kind == COMMON:
+            align = max(align, self.symbols.length.get(symbol))
+            self.symbols.length.set(symbol, align)
         if kind != DEFINED and (kind != COMMON or size >= self.symbols.value.get(symbol)):
             self.symbols.become(symbol, COMMON, flags, file, 0, size, align)
 

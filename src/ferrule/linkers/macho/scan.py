@@ -12,6 +12,8 @@ from ferrule.core.numbers import MAX_U32, narrow
 from ferrule.core.span import c_string, damaged, load_into_cache, part, starts_with, to_bytes
 from ferrule.formats.dwarf.first_entry import FirstEntry
 from ferrule.formats.macho.constants import (
+    COMMON_ALIGN_SHIFT,
+    LARGEST_COMMON_ALIGN,
     MH_SUBSECTIONS_VIA_SYMBOLS,
     N_ABS,
     N_ALT_ENTRY,
@@ -235,9 +237,9 @@ class Scanner:
         elif bits & N_TYPE == N_UNDF:
             if not 0 < value <= MAX_U32:
                 damaged(self.reader.symbols, index * self.reader.symbol_size, b"a common symbol is 4 GiB or more")
-            align = self.reader.symbol_description(index) >> 8 & 0xF
+            align = self.reader.symbol_description(index) >> COMMON_ALIGN_SHIFT & LARGEST_COMMON_ALIGN
             if align == 0:
-                while align < 15 and cython.cast(int64_t, 1) << align < value:
+                while align < LARGEST_COMMON_ALIGN and cython.cast(int64_t, 1) << align < value:
                     align += 1
             flags = EXTERNAL | self.flags_of(index) & (PRIVATE_EXTERN if bits & N_PEXT or self.hides else 0)
             self.claims.add(index, COMMON, flags, NO_ATOM, value, align)
@@ -246,6 +248,8 @@ class Scanner:
         elif bits & N_TYPE != N_INDR:
             damaged(self.reader.symbols, index * self.reader.symbol_size, b"a symbol has a type that is not supported")
         elif bits & N_EXT:
+            if not 0 <= value < self.reader.strings.size:
+                damaged(self.reader.symbols, index * self.reader.symbol_size, b"an alias's target has no name")
             self.claims.add(index, ALIAS, self.flags_of(index), NO_ATOM, value, 0)
 
     @cython.cfunc

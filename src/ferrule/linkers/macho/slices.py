@@ -13,8 +13,8 @@ from ferrule.core.inputs import Source
 from ferrule.formats.archive.reader import Archive, is_archive
 from ferrule.formats.macho.constants import MH_OBJECT
 from ferrule.formats.macho.fat import is_fat, read_slices
-from ferrule.formats.macho.header import Header, is_bitcode, is_macho
-from ferrule.linkers.macho.members import read_bitcode
+from ferrule.formats.macho.header import Header, is_bitcode
+from ferrule.linkers.macho.members import LazyFiles, is_linkable, read_bitcode
 from ferrule.linkers.macho.search import Search
 from ferrule.linkers.macho.state import Link
 
@@ -24,14 +24,12 @@ def processors_of(link: Link, source: Source) -> set[tuple[int, bool]]:
     found = set()
     with source:
         for data in read_slices(source.data).values() if is_fat(source.data) else [source.data]:
-            archive = Archive(data) if is_archive(data) else None
-            members = (member.data for member in archive.members()) if archive else [data]
-            first = next((member for member in members if is_macho(member) or is_bitcode(member)), None)
-            if first is not None and is_bitcode(first):
-                first = read_bitcode(link, Source(first, source.path))[0].data
-            header = None if first is None else Header(first)
-            if header and header.file_type == MH_OBJECT:
-                found.add((header.cpu, archive is not None))
+            files = LazyFiles(0, Source(data, source.path), Archive(data) if is_archive(data) else None, hides=False)
+            first = next(filter(is_linkable, (files.member(link, key) for key in files.keys())), None)  # noqa: SIM118
+            if first is not None:
+                header = Header((read_bitcode(link, first)[0] if is_bitcode(first.data) else first).data)
+                if header.file_type == MH_OBJECT:
+                    found.add((header.cpu, files.archive is not None))
     return found
 
 

@@ -23,8 +23,6 @@ PROCESSORS = {
 }
 SYSTEMS = (b"apple", b"darwin", b"macos", b"macho")
 LOADED_FOR_OBJC = ((b"__DATA", b"__objc_catlist"), (b"__TEXT", b"__swift"))
-COMMON_ALIGN_SHIFT = 8
-LARGEST_COMMON_ALIGN = 15
 
 
 def processor_of(file: BitcodeFile) -> tuple[int, int, int]:
@@ -60,7 +58,8 @@ def with_stand_in(source: Source, library: str) -> tuple[Source, BitcodeFile]:
 
 def description_of(symbol: BitcodeSymbol) -> int:
     if symbol.is_common:
-        return min(max(symbol.common_alignment.bit_length() - 1, 0), LARGEST_COMMON_ALIGN) << COMMON_ALIGN_SHIFT
+        align = max(symbol.common_alignment.bit_length() - 1, 0)
+        return min(align, macho.LARGEST_COMMON_ALIGN) << macho.COMMON_ALIGN_SHIFT
     if not symbol.is_weak:
         return 0
     if not symbol.is_defined:

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 class InputObject:
     def __init__(self, source: Source, reason: str = "") -> None:
         self.source = source
-        self.time = 0  # as its archive records it
+        self.member_date: bytes | memoryview = b""  # in digits, as its archive records it
         self.reason = reason  # why it was loaded from its archive
         self.is_own = False  # the linker wrote it
         self.debug_path = ""  # of one that LTO made

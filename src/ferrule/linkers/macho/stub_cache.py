@@ -17,7 +17,7 @@ from ferrule.core.outputs import Outputs
 from ferrule.formats.macho.dylib import Interface
 
 CHECK_SIZE = 16
-ENTRY_VERSION = 2
+ENTRY_VERSION = 3
 
 
 def cache_folder() -> str:

@@ -7,6 +7,7 @@ from ferrule.core.arena import Arena
 from ferrule.core.buffer import Buffer
 from ferrule.core.columns import Column32, Column64
 from ferrule.core.errors import FerruleError
+from ferrule.core.numbers import MAX_U32
 from ferrule.core.span import NOT_FOUND, Span, u32
 from ferrule.formats.macho.object import put_word
 from ferrule.linkers.macho.arch.architecture import (
@@ -138,7 +139,10 @@ def write_initializer_offsets(indirections: Indirections, initializers: Column32
     for position in range(initializers.size):
         cursor.open(initializers.get(position))
         while cursor.advance():
-            out.put32(4 * (first + cursor.offset // tables.word_size), indirections.destination(cursor) - base)
+            offset = indirections.destination(cursor) - base
+            if cursor.size != tables.word_size or cursor.offset % tables.word_size or not 0 <= offset <= MAX_U32:
+                cursor.fail(b"is in a list of initializers, so it must be a whole pointer to a function in the image")
+            out.put32(4 * (first + cursor.offset // tables.word_size), offset)
         first += tables.atoms.length.get(initializers.get(position)) // tables.word_size
     tables.fill(atom, out.view())
 
