@@ -24,11 +24,12 @@ def test_hashes_of_pages(signs, is_hidden, monkeypatch):
     if is_hidden:
         monkeypatch.setattr(hashing, "address_in", lambda module, name: 0)
     assert bool(hashing.Xxh3().function) != is_hidden
-    data = random.Random(0).randbytes(5 * PAGE + 7)
+    chance = random.Random(0)
+    data = chance.randbytes(9000) + bytes(20_000) + chance.randbytes(3 * PAGE)
     with Outputs() as outputs:
         pages = PageWriter(Arena(), outputs.create("out"), 0, signs=signs)
         pages.grow(len(data))
         pages.write(0, data[:9000])
-        pages.write(9000, data[9000:])
+        pages.write(29_000, data[29_000:])
         hashes = pages.all_hashes(len(data))
     assert hashes == b"".join(EXPECTED[signs](data[at : at + PAGE]) for at in range(0, len(data), PAGE))

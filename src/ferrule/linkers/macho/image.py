@@ -194,7 +194,7 @@ class Image:
         options = self.link.options
         signed_size = self.extents["signature"][0] or self.size
         self.pages.write(0, self.header(bytes(UUID_SIZE)))
-        self.pages.overwrite(0, self.header(self.pages.uuid(signed_size, self.name)))
+        self.pages.write(0, self.header(self.pages.uuid(signed_size, self.name)))
         if options.signs:
             head = signature_header(
                 self.name, signed_size, self.text().file_size, is_executable=options.file_type == MH_EXECUTE
