@@ -11,9 +11,8 @@ from ferrule.core.columns import Column32, SpanColumn
 from ferrule.core.errors import FerruleError
 from ferrule.core.name_order import in_order_of_name
 from ferrule.core.numbers import MAX_U8, MAX_U32
-from ferrule.core.outputs import OutputFile
-from ferrule.core.span import Span, borrow, literal, part
-from ferrule.core.threads import SMALLEST_THREADED, Workers
+from ferrule.core.span import Span, borrow, literal
+from ferrule.formats.archive.pieces import Pieces
 from ferrule.formats.archive.reader import (
     HEADER_END,
     HEADER_SIZE,
@@ -25,8 +24,7 @@ from ferrule.formats.archive.reader import (
 )
 
 MAX_MICROSOFT_MEMBERS = 0xFFFE  # its index numbers members in 16 bits; a larger archive has the GNU index only
-SMALLEST_BORROWED = 8 << 10  # a smaller member is cheaper to copy than to write by itself
-PIECES_PER_TASK = 64
+SMALLEST_BORROWED = 1 << 10  # a smaller member is cheaper to copy than to keep track of
 
 
 @cython.final
@@ -42,16 +40,15 @@ class ArchiveWriter:
     offsets: Column32  # by member, from the first
     headers: dict[bytes, bytes]  # by name, with no size
     long_names: bytearray
-    symbols: SpanColumn
+    symbols: SpanColumn  # before it adds a member, the caller adds the names that this defines
     definers: Column32  # by symbol
-    finished: list[bytes | memoryview]
 
     def __init__(self, arena: Arena, member_count: int, *, indexed: bool = True, thin: bool = False) -> None:
         self.arena, self.indexed, self.thin = arena, indexed, thin
         self.microsoft = indexed and not thin and member_count <= MAX_MICROSOFT_MEMBERS
         self.members, self.offsets = Buffer(arena), Column32(arena)
         self.symbols, self.definers = SpanColumn(arena), Column32(arena)
-        self.borrowed, self.headers, self.long_names, self.finished = [], {}, bytearray(), []
+        self.borrowed, self.headers, self.long_names = [], {}, bytearray()
 
     def header_for(self, name: bytes) -> bytes:
         if name not in self.headers:
@@ -68,6 +65,8 @@ class ArchiveWriter:
         self.align()
         if self.members.size + self.borrowed_size + size > MAX_U32:
             raise too_large()
+        while self.definers.size < self.symbols.size:
+            self.definers.append(self.offsets.size)
         self.offsets.append(self.members.size + self.borrowed_size)
         put_decimal(self.members, self.members.append(header) + SIZE_OFFSET, size)
 
@@ -76,13 +75,7 @@ class ArchiveWriter:
         if (self.members.size + self.borrowed_size) & 1:
             self.members.append(literal(b"\n"))
 
-    @cython.cfunc
-    def add_symbol(self, name: Span) -> None:
-        """Say that the last member defines a name, which must outlive the writer."""
-        self.symbols.append(name)
-        self.definers.append(self.offsets.size - 1)
-
-    def add_member(self, name: bytes, data: memoryview, symbols: list[bytes]) -> None:
+    def add_member(self, name: bytes, data: memoryview) -> None:
         header = memoryview(self.header_for(name))
         self.start_member(borrow(header), len(data))
         if len(data) < SMALLEST_BORROWED and not self.thin:
@@ -90,23 +83,15 @@ class ArchiveWriter:
         elif not self.thin:
             self.borrowed.append((self.members.size, data))
             self.borrowed_size += len(data)
-        names = self.arena.hold(memoryview(b"".join(symbols)))
-        at: int64_t = 0
-        for symbol in symbols:
-            self.add_symbol(part(names, at, len(symbol)))
-            at += len(symbol)
 
-    def pieces(self) -> list[bytes | memoryview]:
-        """Return the whole archive. No member can be added after this."""
-        if not self.finished:
-            self.align()
-            self.finished = [THIN_SIGNATURE if self.thin else SIGNATURE, *self.reserved_members()]
-            members, start = self.members.view(), 0
-            for end, data in self.borrowed:
-                self.finished += [members[start:end], data]
-                start = end
-            self.finished.append(members[start:])
-        return self.finished
+    def finish(self) -> Pieces:
+        self.align()
+        pieces = [THIN_SIGNATURE if self.thin else SIGNATURE, *self.reserved_members()]
+        members, start = self.members.view(), 0
+        for end, data in self.borrowed:
+            pieces += [members[start:end], data]
+            start = end
+        return Pieces(self.arena, [*pieces, members[start:]])
 
     def reserved_members(self) -> list[bytes | memoryview]:
         names_size: int64_t = self.symbols.size
@@ -145,27 +130,6 @@ class ArchiveWriter:
         for row in range(order.size):
             index.append_c_string(self.symbols.get(order.get(row)))
         return index.view()
-
-    def write(self, file: OutputFile, workers: Workers) -> None:
-        placed, size = [], 0
-        for piece in self.pieces():
-            placed.append((size, piece))
-            size += len(piece)
-        file.grow(size)
-        tasks = [placed[first : first + PIECES_PER_TASK] for first in range(0, len(placed), PIECES_PER_TASK)]
-        workers.for_each(tasks, lambda task: write_pieces(file, task), worthwhile=size > SMALLEST_THREADED)
-
-    def is_in(self, path: str) -> bool:
-        try:
-            with open(path, "rb") as file:
-                return all(file.read(len(piece)) == bytes(piece) for piece in self.pieces()) and not file.read(1)
-        except OSError:
-            return False
-
-
-def write_pieces(file: OutputFile, placed: list[tuple[int, bytes | memoryview]]) -> None:
-    for offset, piece in placed:
-        file.write_at(offset, piece)
 
 
 def too_large() -> FerruleError:

@@ -91,8 +91,9 @@ class RecordStream:
         record = self.record(index)
         members: list[tuple[bytes, int, int]] = []
         following = u32(record, ENUM_FIELD_LIST if record_kind(record) == LF_ENUM else CLASS_FIELD_LIST)
-        while following >= FIRST_TYPE_INDEX and record_kind(self.record(following)) == LF_FIELDLIST:
-            following = self.read_field_list(self.record(following), members)
+        # A merged type names only earlier ones, unless its object named an id in a type's place.
+        while FIRST_TYPE_INDEX <= following < index and record_kind(self.record(following)) == LF_FIELDLIST:
+            index, following = following, self.read_field_list(self.record(following), members)
         return members
 
     @cython.cfunc

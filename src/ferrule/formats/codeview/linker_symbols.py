@@ -4,18 +4,32 @@ from __future__ import annotations
 
 import struct
 
-from ferrule.formats.codeview.records import LENGTH_SIZE, MAX_RECORD_SIZE, RECORD_ALIGNMENT, RECORD_BODY
-from ferrule.formats.codeview.symbols import S_COFFGROUP, S_COMPILE3, S_END, S_ENVBLOCK, S_OBJNAME, S_SECTION, S_THUNK32
+import cython
+from cython.cimports.libc.stdint import int64_t
+
+from ferrule.core.buffer import Buffer
+from ferrule.core.span import Span, part
+from ferrule.formats.codeview.records import LENGTH_SIZE, MAX_RECORD_SIZE, RECORD_ALIGNMENT, RECORD_BODY, RECORD_KIND
+from ferrule.formats.codeview.symbols import (
+    S_COFFGROUP,
+    S_COMPILE3,
+    S_END,
+    S_ENVBLOCK,
+    S_OBJNAME,
+    S_SECTION,
+    S_THUNK32,
+    SCOPE_END,
+    end_symbol_record,
+)
 
 CV_CFL_LINK = 0x07
-CV_CFL_80386 = 0x03
-CV_CFL_X64 = 0xD0
-CV_CFL_ARM64 = 0xF6
 # Visual Studio hides the local variables of a program whose linker claims to be older than its own 2017 release.
 BACK_END_VERSION = (14, 10, 25019, 0)
 PAGE_ALIGNMENT_LOG2 = 12
-THUNK = struct.Struct("<HH4xI4xIHHx")  # length, kind, the end of its scope, offset, section, size
-END = struct.pack("<HH", RECORD_BODY - LENGTH_SIZE, S_END)
+THUNK_OFFSET = RECORD_BODY + 12
+THUNK_SECTION = RECORD_BODY + 16
+THUNK_LENGTH = RECORD_BODY + 18
+THUNK_NAME = RECORD_BODY + 21
 
 
 def record(kind: int, fields: bytes, text: bytes | None = None) -> bytes:
@@ -41,9 +55,18 @@ def section_group(name: bytes, number: int, offset: int, size: int, characterist
     return record(S_COFFGROUP, struct.pack("<IIIH", size, characteristics, offset, number), name)
 
 
-def thunk(name: bytes, number: int, offset: int, size: int, stream_offset: int) -> bytes:
-    """Return a scope that opens at this offset of its module's stream, and at once closes."""
-    name = name[: MAX_RECORD_SIZE - THUNK.size - 2]
-    length = (THUNK.size + len(name) + RECORD_ALIGNMENT) & -RECORD_ALIGNMENT
-    fields = THUNK.pack(length - LENGTH_SIZE, S_THUNK32, stream_offset + length, offset, number, size)
-    return (fields + name).ljust(length, b"\0") + END
+@cython.cfunc
+@cython.nogil
+def append_thunk(stream: Buffer, name: Span, number: int64_t, offset: int64_t, size: int64_t) -> None:
+    """Add a scope to a module's stream, and at once close it."""
+    start = stream.size
+    stream.resize(start + THUNK_NAME)
+    stream.put16(start + RECORD_KIND, S_THUNK32)
+    stream.put32(start + THUNK_OFFSET, offset)
+    stream.put16(start + THUNK_SECTION, number)
+    stream.put16(start + THUNK_LENGTH, size)
+    stream.append_c_string(part(name, 0, min(name.size, MAX_RECORD_SIZE - THUNK_NAME - 2)))
+    end_symbol_record(stream, start)
+    stream.put32(start + SCOPE_END, stream.size)
+    stream.append16(RECORD_BODY - LENGTH_SIZE)
+    stream.append16(S_END)

@@ -15,6 +15,7 @@ from ferrule.core.buffer import Buffer
 from ferrule.core.columns import Column32, SpanColumn
 from ferrule.core.numbers import MAX_U16
 from ferrule.core.span import NOT_FOUND, Span, equal, literal
+from ferrule.formats.archive.pieces import Pieces
 from ferrule.formats.archive.writer import ArchiveWriter
 from ferrule.formats.coff.constants import (
     FEATURE_SAFE_SEH,
@@ -48,7 +49,7 @@ NEIGHBOURS = 16
 
 def write_import_library(
     dll: bytes, exports: ExportList, symbols: SpanColumn, machine: int, pointer_size: int, rva_relocation: int
-) -> ArchiveWriter:
+) -> Pieces:
     """`symbols` has the name by which callers refer to each export."""
     stem = dll.rpartition(b".")[0] or dll
     descriptor, null_thunk = b"__IMPORT_DESCRIPTOR_" + stem, b"\x7f" + stem + b"_NULL_THUNK_DATA"
@@ -60,11 +61,16 @@ def write_import_library(
     rows, aliases = rows_and_aliases(exports, symbols)
     archive = ArchiveWriter(symbols.arena, len(tables) + len(rows) + len(aliases))
     for name, data in tables.items():
-        archive.add_member(dll, memoryview(data), [name])
+        add_object(archive, dll, data, name)
     add_short_imports(archive, dll, exports, symbols, rows, machine)
     for name, default in aliases:
-        archive.add_member(dll, memoryview(alias_object(machine, name, default)), [name])
-    return archive
+        add_object(archive, dll, alias_object(machine, name, default), name)
+    return archive.finish()
+
+
+def add_object(archive: ArchiveWriter, dll: bytes, data: bytes, symbol: bytes) -> None:
+    archive.symbols.append(archive.arena.hold(memoryview(symbol)))
+    archive.add_member(dll, memoryview(data))
 
 
 def rows_and_aliases(exports: ExportList, symbols: SpanColumn) -> tuple[Column32, list[tuple[bytes, bytes]]]:
@@ -86,12 +92,11 @@ def rows_and_aliases(exports: ExportList, symbols: SpanColumn) -> tuple[Column32
 def plain_twin(exports: ExportList, symbols: SpanColumn, row: int64_t) -> int64_t:
     """Exports are sorted by exported name, so only the nearest few can have the same one."""
     for other in range(max(row - NEIGHBOURS, 0), min(row + NEIGHBOURS + 1, exports.flags.size)):
-        if equal(imported_name(exports, other), imported_name(exports, row)):
-            is_usable: cython.bint = not exports.flags.get(other) & IS_PRIVATE and kind_of(exports, other) == kind_of(
-                exports, row
-            )
-            if is_usable and not states_its_name(exports, symbols, other):
-                return other
+        if exports.flags.get(other) & IS_PRIVATE or kind_of(exports, other) != kind_of(exports, row):
+            continue
+        is_twin: cython.bint = equal(imported_name(exports, other), imported_name(exports, row))
+        if is_twin and not states_its_name(exports, symbols, other):
+            return other
     return NOT_FOUND
 
 
@@ -121,14 +126,14 @@ def add_short_imports(
     for position in range(rows.size):
         row = rows.get(position)
         symbol, exported, kind = symbols.get(row), imported_name(exports, row), kind_of(exports, row)
+        start = slot_names.append(literal(b"__imp_"))
+        slot_names.append(symbol)
+        archive.symbols.append(slot_names.part(start, slot_names.size - start))
+        if kind != IMPORT_DATA:
+            archive.symbols.append(symbol)
         archive.start_member(header, HEADER_SIZE + strings_size(symbol, dll, exported, name_type_for(symbol, exported)))
         hint = exports.ordinal.get(row) if exports.flags.get(row) & HAS_ORDINAL else 0
         append_short_import(archive.members, machine, symbol, dll, kind, exported, hint)
-        start = slot_names.append(literal(b"__imp_"))
-        slot_names.append(symbol)
-        archive.add_symbol(slot_names.part(start, slot_names.size - start))
-        if kind != IMPORT_DATA:
-            archive.add_symbol(symbol)
 
 
 def alias_object(machine: int, name: bytes, default: bytes) -> bytes:

@@ -24,7 +24,7 @@ from cython.cimports.libc.stdint import int64_t
 from ferrule.core.errors import FerruleError
 from ferrule.core.span import Span, before, equal, literal, part, rest, starts_with, to_bytes, u8
 from ferrule.formats.coff.export_list import ATTRIBUTES, IS_DATA, NO_NAME, ExportList
-from ferrule.formats.coff.numerals import parse_number
+from ferrule.formats.coff.numerals import parse_number, parse_version
 
 STATEMENTS = b"LIBRARY NAME EXPORTS STACKSIZE HEAPSIZE VERSION SECTIONS SEGMENTS DESCRIPTION".split()
 SECTION_ATTRIBUTES = {b"READ": "R", b"WRITE": "W", b"EXECUTE": "E", b"SHARED": "S"}
@@ -139,8 +139,7 @@ def read_statement(tokens: Tokens, module: ModuleDefinition, exports: ExportList
     elif keyword == b"HEAPSIZE":
         module.heap = read_sizes(tokens)
     elif keyword == b"VERSION":
-        major, _, minor = tokens.string("a version").partition(".")
-        module.version = parse_number(major, 16, base=10), parse_number(minor or "0", 16, base=10)
+        module.version = parse_version(tokens.string("a version"))
     elif keyword in (b"SECTIONS", b"SEGMENTS"):
         while tokens.at_word():
             read_section(tokens, module)

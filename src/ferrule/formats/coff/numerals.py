@@ -7,6 +7,11 @@ def parse_ordinal(text: str) -> int:
     return ordinal
 
 
+def parse_version(text: str) -> tuple[int, int]:
+    major, _, minor = text.partition(".")
+    return parse_number(major, 16, base=10), parse_number(minor or "0", 16, base=10)
+
+
 def parse_number(text: str, bits: int, base: int = 0) -> int:
     """Read a number in C's notation, as Microsoft's tools do. Raises ValueError."""
     is_octal = base == 0 and text.startswith("0") and text.isdigit()

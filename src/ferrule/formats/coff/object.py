@@ -44,9 +44,7 @@ from ferrule.formats.coff.constants import (
     IMAGE_SCN_TYPE_NO_PAD,
     IMAGE_SYM_CLASS_EXTERNAL,
     IMAGE_SYM_CLASS_STATIC,
-    IMAGE_SYM_CLASS_WEAK_EXTERNAL,
     IMAGE_SYM_DEBUG,
-    IMAGE_SYM_UNDEFINED,
 )
 
 FILE_MACHINE = 0
@@ -294,19 +292,6 @@ class CoffObject:
             if self.section_name(number) == name and self.data_offset(header):
                 return to_bytes(part(self.data, self.data_offset(header), section_size(header)))
         return b""
-
-    def defined_names(self) -> list[bytes]:
-        """Return the names that an archive's index would list for this object."""
-        names = []
-        index: int64_t = 0
-        while index < self.symbol_count:
-            symbol = self.symbol(index)
-            is_defined = self.section_number(symbol) != IMAGE_SYM_UNDEFINED or symbol_value(symbol) != 0
-            kind = storage_class(symbol)
-            if kind == IMAGE_SYM_CLASS_WEAK_EXTERNAL or (kind == IMAGE_SYM_CLASS_EXTERNAL and is_defined):
-                names.append(self.symbol_name(index))
-            index += 1 + aux_count(symbol)
-        return names
 
     def enclosing_symbol(self, number: int64_t, offset: int64_t) -> bytes | None:
         """Return the name of the last function or variable that starts at or before a place in a section."""

@@ -5,20 +5,27 @@ from __future__ import annotations
 import struct
 
 from ferrule.formats.coff import constants
+from ferrule.formats.coff.identify import ANONYMOUS_SIGNATURE, BIGOBJ_CLASS_ID
 from ferrule.formats.coff.object import SHORT_NAME_SIZE, STRING_TABLE_SIZE_FIELD
 from ferrule.formats.pe.headers import FILE_HEADER, SECTION_HEADER
 
 RELOCATION = struct.Struct("<IIH")
 SYMBOL = struct.Struct("<8sIHHBB")
+BIGOBJ_SYMBOL = struct.Struct("<8sIiHBB")
+# signature, version, machine, class id, number of sections, where the symbols are, number of symbols
+BIGOBJ_HEADER = struct.Struct("<4sHH4x16s16xIII")
+BIGOBJ_VERSION = 2
 COMDAT_RECORD = struct.Struct("<14xB3x")
 WEAK_RECORD = struct.Struct("<II10x")
-MAX_SECTIONS = 0xFEFF
 LONG_SYMBOL_NAME = struct.Struct("<4xI")
 
 
 class ObjectWriter:
-    def __init__(self, machine: int) -> None:
+    def __init__(self, machine: int, *, big: bool = False) -> None:
+        """Only a `big` object can have more sections than 16 bits can number."""
         self.machine = machine
+        self.big = big
+        self.symbol_layout = BIGOBJ_SYMBOL if big else SYMBOL
         self.sections: list[tuple[bytes, int, bytes, bytes]] = []
         self.symbols: list[bytes] = []
         self.strings = bytearray()
@@ -38,8 +45,8 @@ class ObjectWriter:
             self.strings += name + b"\0"
             name = LONG_SYMBOL_NAME.pack(offset)
         index = len(self.symbols)
-        self.symbols.append(SYMBOL.pack(name, value, section, 0, storage_class, bool(aux)))
-        self.symbols += [aux] if aux else []
+        self.symbols.append(self.symbol_layout.pack(name, value, section, 0, storage_class, bool(aux)))
+        self.symbols += [aux.ljust(self.symbol_layout.size, b"\0")] if aux else []
         return index
 
     def add_weak_symbol(self, name: bytes, default: int) -> None:
@@ -62,13 +69,18 @@ class ObjectWriter:
         return section
 
     def finish(self) -> bytes:
-        offset = FILE_HEADER.size + SECTION_HEADER.size * len(self.sections)
+        offset = (BIGOBJ_HEADER if self.big else FILE_HEADER).size + SECTION_HEADER.size * len(self.sections)
         headers, contents = bytearray(), bytearray()
         for name, characteristics, data, relocations in self.sections:
             start, count = offset + len(contents), len(relocations) // RELOCATION.size
             places = (start if data else 0, start + len(data) if count else 0)
             headers += SECTION_HEADER.pack(name, 0, 0, len(data), *places, 0, count, 0, characteristics)
             contents += data + relocations
-        header = FILE_HEADER.pack(self.machine, len(self.sections), 0, offset + len(contents), len(self.symbols), 0, 0)
         strings = struct.pack("<I", STRING_TABLE_SIZE_FIELD + len(self.strings)) + self.strings
-        return b"".join([header, headers, contents, *self.symbols, strings])
+        return b"".join([self.header(offset + len(contents)), headers, contents, *self.symbols, strings])
+
+    def header(self, symbols_offset: int) -> bytes:
+        if not self.big:
+            return FILE_HEADER.pack(self.machine, len(self.sections), 0, symbols_offset, len(self.symbols), 0, 0)
+        tables = len(self.sections), symbols_offset, len(self.symbols)
+        return BIGOBJ_HEADER.pack(ANONYMOUS_SIGNATURE, BIGOBJ_VERSION, self.machine, BIGOBJ_CLASS_ID, *tables)

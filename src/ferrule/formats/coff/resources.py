@@ -13,8 +13,8 @@ from __future__ import annotations
 
 import struct
 
-from ferrule.core.errors import FormatError
-from ferrule.core.numbers import aligned
+from ferrule.core.errors import FerruleError, FormatError
+from ferrule.core.numbers import MAX_U16, aligned
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -32,6 +32,7 @@ RES_TAIL = struct.Struct("<6xH8x")  # the language, among fields that an image h
 RES_NUMBER_FOLLOWS = b"\xff\xff"
 DIRECTORY = struct.Struct("<12xHH")  # the counts of named and numbered entries
 ENTRY = struct.Struct("<II")
+NAME_LENGTH = struct.Struct("<H")  # in 16-bit units, which follow
 DATA_ENTRY = struct.Struct("<II8x")
 IS_OFFSET = 0x8000_0000  # of a string, in an entry's first field; of a subdirectory, in its second
 LEVELS = 3
@@ -74,16 +75,17 @@ def read_res_key(data: bytes, at: int) -> tuple[Key, int]:
     if data[at : at + 2] == RES_NUMBER_FOLLOWS:
         return int.from_bytes(data[at + 2 : at + 4], "little"), at + 4
     end = next((end for end in range(at, len(data), 2) if data[end : end + 2] == b"\0\0"), len(data))
+    if end - at > 2 * MAX_U16:
+        raise FormatError(f"a resource's name is longer than {MAX_U16:,} characters", offset=at)
     return decode(data[at:end]), end + 2
 
 
 def read_tree(tree: bytes, data_at: Callable[[int, int, int], bytes]) -> list[tuple[Path, bytes]]:
     """`data_at` is given the offset of a data record, and the RVA and size in it."""
+    reader = TreeReader(tree)
     level: list[tuple[tuple[Key, ...], int]] = [((), 0)]
     for _ in range(LEVELS):
-        level = [((*keys, key), child) for keys, offset in level for key, child in read_directory(tree, offset)]
-        if len(level) * ENTRY.size > len(tree):
-            raise FormatError("the resource directories overlap")
+        level = [((*keys, key), child) for keys, offset in level for key, child in reader.directory(offset)]
     resources = []
     for (kind, name, language), offset in level:
         if isinstance(language, str):
@@ -92,14 +94,34 @@ def read_tree(tree: bytes, data_at: Callable[[int, int, int], bytes]) -> list[tu
     return resources
 
 
-def read_directory(tree: bytes, at: int) -> list[tuple[Key, int]]:
-    entries: list[tuple[Key, int]] = []
-    for position in range(sum(unpack(DIRECTORY, tree, at))):
-        key, child = unpack(ENTRY, tree, at + DIRECTORY.size + position * ENTRY.size)
-        text = (key & ~IS_OFFSET) + 2
-        length = 2 * int.from_bytes(tree[text - 2 : text], "little")
-        entries.append((decode(tree[text : text + length]) if key & IS_OFFSET else key, child & ~IS_OFFSET))
-    return entries
+class TreeReader:
+    """It reads no more than the tree holds, since parts that overlap could describe far more."""
+
+    def __init__(self, tree: bytes) -> None:
+        self.tree = tree
+        self.unread = len(tree)
+        self.names: dict[int, str] = {}
+
+    def take(self, at: int, size: int) -> bytes:
+        if at + size > len(self.tree):
+            raise FormatError("the resources are cut short")
+        if size > self.unread:
+            raise FormatError("the resource directories overlap")
+        self.unread -= size
+        return self.tree[at : at + size]
+
+    def directory(self, at: int) -> list[tuple[Key, int]]:
+        entries = self.take(at + DIRECTORY.size, sum(unpack(DIRECTORY, self.tree, at)) * ENTRY.size)
+        return [
+            (self.name(key & ~IS_OFFSET) if key & IS_OFFSET else key, child & ~IS_OFFSET)
+            for key, child in ENTRY.iter_unpack(entries)
+        ]
+
+    def name(self, at: int) -> str:
+        if at not in self.names:
+            (length,) = unpack(NAME_LENGTH, self.tree, at)
+            self.names[at] = decode(self.take(at + NAME_LENGTH.size, 2 * length))
+        return self.names[at]
 
 
 def sort_key(key: Key) -> tuple[bool, bytes, int]:
@@ -123,11 +145,13 @@ def write_tree(resources: dict[Path, bytes], first_alignment: int) -> tuple[byte
     tree, strings = bytearray(), bytearray()
     for node, keys in children.items():
         named = sum(isinstance(key, str) for key in keys)
+        if max(named, len(keys) - named) > MAX_U16:
+            raise FerruleError(f"too many resources: an image has at most {MAX_U16:,} types, or names of one type")
         tree += DIRECTORY.pack(named, len(keys) - named)
         for key in keys:
             tree += ENTRY.pack(key if isinstance(key, int) else (end + len(strings)) | IS_OFFSET, offsets[(*node, key)])
             if isinstance(key, str):
-                strings += struct.pack("<H", len(encode(key)) // 2) + encode(key)
+                strings += NAME_LENGTH.pack(len(encode(key)) // 2) + encode(key)
     data = strings + bytes(-(end + len(strings)) % first_alignment)
     for path in paths:
         tree += DATA_ENTRY.pack(end + len(data), len(resources[path]))

@@ -16,10 +16,13 @@ from __future__ import annotations
 
 import struct
 
+import cython
+from cython.cimports.libc.stdint import int64_t
+
 from ferrule.core.numbers import aligned
 from ferrule.formats.coff.constants import IMAGE_SCN_MEM_EXECUTE, IMAGE_SCN_MEM_READ, IMAGE_SCN_MEM_WRITE
 from ferrule.formats.pdb.contributions import CONTRIBUTION_SIZE, VERSION_V60
-from ferrule.formats.pdb.msf import NO_STREAM, MsfWriter, Space, Stream, pack_numbers
+from ferrule.formats.pdb.msf import NO_STREAM, Space, Stream, pack_numbers
 from ferrule.formats.pdb.string_table import StringTable
 from ferrule.formats.pe.headers import ImageSection
 
@@ -35,6 +38,7 @@ MODULE = struct.Struct(f"<I{CONTRIBUTION_SIZE}s2xHI4xIH10xI")
 NO_CONTRIBUTION = struct.pack("<H6xi4xH10x", 0xFFFF, -1, 0xFFFF)
 MAX_MODULES = 0xFFFF
 MAX_FILES_PER_MODULE = 0xFFFF
+FILE_OFFSET_SIZE = 4
 NO_GLOBAL_REFERENCES = memoryview(bytes(4))
 
 SEGMENT = struct.Struct("<H4xHHH4xI")  # flags, frame, name, class name, size
@@ -51,29 +55,34 @@ FRAME_DATA_STREAM = 9
 IS_STRIPPED = 0x2
 
 
+@cython.final
+@cython.cclass
 class Module:
-    def __init__(self, name: bytes, object_name: bytes) -> None:
-        self.name = name
-        self.object_name = object_name  # the archive, for a member of one
-        self.stream: Stream | None = None
-        self.symbols_size = 0  # with the signature
-        self.lines_size = 0
-        self.files: bytes = b""  # 32-bit offsets into the names of the source files
-        self.first_contribution = NO_CONTRIBUTION
-        self.pdb_name = 0  # in the EC names
+    name: bytes
+    object_name: bytes  # the archive, for a member of one
+    stream: Stream  # None if it has no symbols
+    symbols_size: int64_t  # with the signature
+    lines_size: int64_t
+    files: bytes  # 32-bit offsets into the names of the source files
+    first_contribution: bytes
+    pdb_name: int64_t  # in the EC names
 
-    def reserve_stream(self, msf: MsfWriter, symbols: memoryview, lines: memoryview) -> list[tuple[Space, memoryview]]:
+    def __init__(self, name: bytes, object_name: bytes) -> None:
+        self.name, self.object_name = name, object_name
+        self.files, self.first_contribution = b"", NO_CONTRIBUTION
+
+    def reserve_stream(self, symbols: memoryview, lines: memoryview) -> list[tuple[Space, memoryview]]:
         """Return the writes that will fill it."""
-        stream = self.stream = self.stream or msf.new_stream()
+        assert self.stream is not None, "a module with symbols is given its stream first"
         self.symbols_size, self.lines_size = len(symbols), len(lines)
-        return [(stream.reserve(len(part)), part) for part in (symbols, lines, NO_GLOBAL_REFERENCES)]
+        return [(self.stream.reserve(len(part)), part) for part in (symbols, lines, NO_GLOBAL_REFERENCES)]
 
     def size(self) -> int:
         return aligned(MODULE.size + len(self.name) + len(self.object_name) + 2, 4)
 
     def pack(self, number: int) -> bytes:
-        sizes = self.symbols_size, self.lines_size, len(self.files) // 4
-        stream = self.stream.number if self.stream else NO_STREAM
+        sizes = self.symbols_size, self.lines_size, len(self.files) // FILE_OFFSET_SIZE
+        stream = NO_STREAM if self.stream is None else self.stream.number
         fixed = MODULE.pack(number, self.first_contribution, stream, *sizes, self.pdb_name)
         return padded(fixed + self.name + b"\0" + self.object_name + b"\0")
 
@@ -94,12 +103,12 @@ class DbiStream:
         self.debug_streams = [NO_STREAM] * DEBUG_STREAM_COUNT
         self.flags = 0
         self.ec_names = StringTable()
-        self.modules_size = sum(module.size() for module in modules)
+        self.modules_size = sum(map(Module.size, modules))
         self.head = stream.reserve(HEADER.size + self.modules_size)
         stream.append(pack_numbers([VERSION_V60]))
 
     def packed_modules(self) -> bytes:
-        return b"".join(module.pack(number) for number, module in enumerate(self.modules))
+        return b"".join(map(Module.pack, self.modules, range(len(self.modules))))
 
     def finish(self) -> None:
         contributions_size = self.stream.size - HEADER.size - self.modules_size
@@ -122,7 +131,7 @@ class DbiStream:
 
     def source_files(self) -> bytes:
         """The total and the modules' starts overflow in large programs, so readers add up the counts instead."""
-        counts = [len(module.files) // 4 for module in self.modules]
+        counts = [len(module.files) // FILE_OFFSET_SIZE for module in self.modules]
         table = pack_shorts([len(counts), min(sum(counts), 0xFFFF), *range(len(counts)), *counts])
         return padded(b"".join([table, *(module.files for module in self.modules), self.file_names]))
 

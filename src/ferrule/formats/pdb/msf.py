@@ -51,6 +51,7 @@ class Stream:
         self.number = number
         self.pages = []
 
+    @cython.ccall
     def reserve(self, size: int64_t) -> Space:
         """Lengthen the stream, and return where in the file its new bytes go."""
         msf = self.msf
@@ -115,6 +116,7 @@ class MsfWriter:
         message = f"{self.file.path}: the PDB is too large for pages of {self.page_size} bytes"
         return page_sizes.PagesTooSmallError(message)
 
+    @cython.ccall
     def fill(self, space: Space, data: bytes | memoryview) -> None:
         view = memoryview(data)
         whole = borrow(view)

@@ -11,14 +11,13 @@ from ferrule.core.errors import FormatError
 from ferrule.formats.coff.object import FILE_HEADER_SIZE, CoffObject
 from ferrule.formats.pe import debug_directory, headers
 
-DOS_MAGIC = b"MZ"
 IMAGE_DIRECTORY_ENTRY_SECURITY = 4  # the only directory that gives an offset in the file, and not an RVA
 POINTER_SIZES = {magic: size for size, magic in headers.OPTIONAL_MAGICS.items()}
 OPTIONAL_MAGIC = struct.Struct("<H")
 
 
 def is_image(data: memoryview) -> bool:
-    return data[: len(DOS_MAGIC)] == DOS_MAGIC
+    return data[: len(headers.DOS_MAGIC)] == headers.DOS_MAGIC
 
 
 @cython.final
@@ -32,7 +31,8 @@ class ImageReader:
     tables: CoffObject  # an image's section headers, symbols and strings are those of an object
     symbols_range: tuple[int, int]  # offset and size, with the strings
 
-    def __init__(self, arena: Arena, data: memoryview) -> None:
+    def __init__(self, arena: Arena, data: memoryview, *, reads_symbols: bool = True) -> None:
+        """Windows loads an image whatever has become of its symbols. Without them, sections have no names."""
         self.data = data
         at = self.unpack(headers.DOS_HEADER, 0)[-1]
         if data[at : at + len(headers.SIGNATURE)] != headers.SIGNATURE:
@@ -46,9 +46,9 @@ class ImageReader:
         self.tables = CoffObject(arena, memoryview(bytes(FILE_HEADER_SIZE)))
         self.tables.data = arena.hold(data)
         self.tables.find_sections(at, count)
-        self.tables.find_symbols(symbols_at, symbol_count)
+        self.tables.find_symbols(symbols_at if reads_symbols else 0, symbol_count)
         self.symbols_range = symbols_at, self.tables.symbols.size + self.tables.strings.size
-        self.sections = [self.read_section(number, at) for number in range(count)]
+        self.sections = [self.read_section(number, at, reads_symbols) for number in range(count)]
 
     def unpack(self, layout: struct.Struct, at: int) -> tuple[int, ...]:
         if not 0 <= at <= len(self.data) - layout.size:
@@ -68,10 +68,10 @@ class ImageReader:
             for number in range(headers.IMAGE_NUMBEROF_DIRECTORY_ENTRIES)
         ]
 
-    def read_section(self, number: int, table: int) -> headers.ImageSection:
+    def read_section(self, number: int, table: int, reads_name: bool) -> headers.ImageSection:
         at = table + number * headers.SECTION_HEADER.size
         _, virtual_size, rva, raw_size, offset, *_, characteristics = self.unpack(headers.SECTION_HEADER, at)
-        section = headers.ImageSection(self.tables.section_name(number + 1), characteristics)
+        section = headers.ImageSection(self.tables.section_name(number + 1) if reads_name else b"", characteristics)
         section.rva, section.virtual_size = rva, virtual_size or raw_size
         section.file_offset, section.raw_size = offset, raw_size if offset else 0
         if section.file_offset + section.raw_size > len(self.data):

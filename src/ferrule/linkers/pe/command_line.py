@@ -24,7 +24,7 @@ class LinkCommand:
         self.reports: set[str] = set()
 
     def apply(self, argument: str) -> None:
-        name = split_flag(argument)[0]
+        name = split_flag(argument)[0] if argument.startswith(("/", "-")) else ""
         if not argument.startswith("-") and (not name or "/" in name):  # most arguments
             self.reader.add_file(argument, lazy=self.reader.within_library)
             return

@@ -130,7 +130,7 @@ def require_matches(link: Link, pattern: bytes) -> None:
 def finish_loading(link: Link, loader: Loader) -> None:
     options = link.options
     link.warn_of_flags()
-    objects = link.input_objects()
+    objects = link.final_inputs = link.input_objects()
     link.counts["Input objects"] = len(objects)
     link.counts["Bytes of input objects"] = sum(len(file.source.data) for file in objects)
     link.counts["Input sections"] = sum(file.coff.section_count for file in objects)

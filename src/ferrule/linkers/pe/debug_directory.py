@@ -66,16 +66,3 @@ def recorded_pdb_path(link: Link) -> str:
         literal = f"%{parts[position]}{'%' * is_closed}"
         parts[position] = variables.get(parts[position].lower(), literal) if is_closed else literal
     return "".join(parts)
-
-
-def absolute_path(path: str, base: str | None) -> str:
-    """A path that is absolute on either kind of host stays as it is, since the objects may come from the other."""
-    if path.startswith(("/", "\\\\")) or path[1:3] in (":\\", ":/"):
-        return path
-    if base is None:
-        return os.path.abspath(path.replace("\\", os.sep))
-    import ntpath
-    import posixpath
-
-    style = posixpath if base.startswith("/") else ntpath
-    return str(style.normpath(style.join(base, path)))

@@ -12,19 +12,20 @@ from ferrule.formats.coff.short_import import IMPORT_CODE
 from ferrule.formats.pe import imports as tables
 from ferrule.linkers.pe.arch.architecture import Code
 from ferrule.linkers.pe.groups import LAST
-from ferrule.linkers.pe.imports import add_lookup_table, move_slots
-from ferrule.linkers.pe.state import Import, Link
+from ferrule.linkers.pe.imports import Import, add_lookup_table, move_slots
+from ferrule.linkers.pe.state import Link
 
 RUNTIME_FUNCTION_SIZE = 12
 HANDLE_SIZE = 8
 
 
 def build_delay_import_tables(link: Link, dlls: list[list[Import]]) -> None:
+    """Each DLL's imports are sorted by name."""
     directory, fields, descriptors = b"", [], {}
     for items in dlls:
         descriptor = link.symbols.add_unnamed()
         descriptors[descriptor] = len(directory)
-        for field, part in add_dll(link, sorted(items, key=lambda item: item.entry.symbol), descriptor).items():
+        for field, part in add_dll(link, items, descriptor).items():
             fields.append((len(directory) + field, link.architecture.rva_relocation, link.label(part)))
         directory += tables.DELAY_DESCRIPTOR
     directory += bytes(len(tables.DELAY_DESCRIPTOR))

@@ -143,7 +143,7 @@ def write_export_files(link: Link, exports: ExportList) -> None:
 
         library = import_library_for(link, exports)
         # Leaving an equal library alone spares a build tool from relinking all that uses it.
-        if not (options.keep_unchanged_import_library and library.is_in(options.import_library)):
+        if not (options.keep_unchanged_import_library and library.are_in(options.import_library)):
             library.write(link.outputs.create(options.import_library), link.workers)
     if options.output_definition_file:
         from ferrule.formats.coff.module_definition import write_module_definition

@@ -10,7 +10,7 @@ import os
 
 from ferrule.core.errors import FerruleError
 from ferrule.formats.coff.constants import MACHINE_NAMES, MAX_ALIGNMENT
-from ferrule.formats.coff.numerals import parse_number
+from ferrule.formats.coff.numerals import parse_number, parse_version
 from ferrule.formats.pdb.page_sizes import PAGE_SIZES
 from ferrule.formats.pe import headers
 from ferrule.linkers.pe import flag_tables as tables
@@ -62,11 +62,6 @@ def pair(value: str | None, separator: str, form: str) -> tuple[str, str]:
     if not first or not second:
         raise ValueError(f"expected {form}")
     return first, second
-
-
-def version(text: str) -> tuple[int, int]:
-    major, _, minor = text.partition(".")
-    return parse_number(major, 16, base=10), parse_number(minor or "0", 16, base=10)
 
 
 def power_of_two(value: str | None) -> int:
@@ -365,13 +360,13 @@ class FlagReader:
         name, _, number = needed(value).partition(",")
         self.options.subsystem = choose(name, headers.SUBSYSTEMS)
         if number:
-            self.options.subsystem_version = version(number)
+            self.options.subsystem_version = parse_version(number)
 
     def on_version(self, value: str | None) -> None:
-        self.options.image_version = version(needed(value))
+        self.options.image_version = parse_version(needed(value))
 
     def on_osversion(self, value: str | None) -> None:
-        self.options.os_version = version(needed(value))
+        self.options.os_version = parse_version(needed(value))
 
     def on_stack(self, value: str | None) -> None:
         self.options.stack = with_sizes(self.options.stack, [parse_number(n, 64) for n in needed(value).split(",", 1)])

@@ -139,8 +139,10 @@ class SyntheticObject(InputObject):
     ) -> int:
         """`data` may be a count of zeros. A relocation is an offset, a type and a symbol id."""
         sections = self.sections
-        section: int64_t = sections.add(1)
-        assert section == self.end_section, "an object's sections have consecutive ids"
+        section = self.end_section
+        if section == sections.state.size:  # a caller that has thousands adds their rows first, all at once
+            sections.add(1)
+        assert not sections.file.get(section), "an object's sections have consecutive ids"
         self.end_section += 1
         sections.file.set(section, self.number)
         sections.group.set(section, group.number)

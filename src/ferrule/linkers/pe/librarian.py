@@ -9,11 +9,12 @@ from ferrule.core.errors import Diagnostics, FerruleError
 from ferrule.core.inputs import InputFiles, Source
 from ferrule.core.outputs import Outputs
 from ferrule.core.threads import Workers
+from ferrule.formats.archive.pieces import Pieces
 from ferrule.formats.archive.reader import Archive, is_archive, thin_member_path
 from ferrule.formats.archive.writer import ArchiveWriter
 from ferrule.formats.coff import identify
 from ferrule.formats.coff.constants import IMAGE_FILE_MACHINE_UNKNOWN, MACHINE_NAMES
-from ferrule.formats.coff.symbol_names import defined_names, machine_of
+from ferrule.formats.coff.symbol_names import add_defined_names
 from ferrule.linkers.pe.defaults import read_exports
 from ferrule.linkers.pe.members import as_native
 from ferrule.linkers.pe.options import Options
@@ -54,26 +55,22 @@ def member_name(source: Source) -> str:
     return source.member or source.path
 
 
-def static_library(
-    members: list[Source], machine: int | None, path: str, *, indexed: bool, thin: bool
-) -> ArchiveWriter:
-    arena, origin = Arena(), "/MACHINE"
-    archive = ArchiveWriter(arena, len(members), indexed=indexed, thin=thin)
+def static_library(members: list[Source], machine: int | None, path: str, *, indexed: bool, thin: bool) -> Pieces:
+    origin = "/MACHINE"
+    archive = ArchiveWriter(Arena(), len(members), indexed=indexed, thin=thin)
     for member in members:
-        native = as_native(member)
-        if (kind := identify.identify(native.data)) not in STORABLE and not member.member:
-            raise FerruleError(
-                f"{member}: cannot index {kind if kind != identify.UNKNOWN else 'a file of unknown kind'}"
-            )
-        own = machine_of(arena, native)
+        kind = identify.identify(member.data)
+        if kind not in STORABLE and not member.member:
+            what = "a file of unknown kind" if kind == identify.UNKNOWN else kind
+            raise FerruleError(f"{member}: cannot index {what}")
+        own = add_defined_names(as_native(member) if kind == identify.BITCODE else member, archive.symbols)
         if own != IMAGE_FILE_MACHINE_UNKNOWN and machine is None:
             machine, origin = own, str(member)
         elif own not in (IMAGE_FILE_MACHINE_UNKNOWN, machine):
             ours, theirs = MACHINE_NAMES.get(own, hex(own)), MACHINE_NAMES.get(machine or 0, "another machine")
             raise FerruleError(f"{member}: this is for {ours}, but {origin} is for {theirs}")
-        name = os.fsencode(path_from(path, member) if thin else member_name(member))
-        archive.add_member(name, member.data, defined_names(arena, native) if indexed else [])
-    return archive
+        archive.add_member(os.fsencode(path_from(path, member) if thin else member_name(member)), member.data)
+    return archive.finish()
 
 
 def path_from(archive: str, member: Source) -> str:
@@ -82,7 +79,7 @@ def path_from(archive: str, member: Source) -> str:
     return member.path if os.path.isabs(member.path) else os.path.relpath(member.path, os.path.dirname(archive) or None)
 
 
-def import_library(given: Options, diagnostics: Diagnostics) -> ArchiveWriter:
+def import_library(given: Options, diagnostics: Diagnostics) -> Pieces:
     """The DLL is the one that the .def file names, or else has the name of the output."""
     from ferrule.linkers.pe.decoration import decorate_exports
     from ferrule.linkers.pe.exports import choose_exports
@@ -100,7 +97,7 @@ def import_library(given: Options, diagnostics: Diagnostics) -> ArchiveWriter:
     return import_library_for(link, choose_exports(link))
 
 
-def import_library_for(link: Link, exports: ExportList) -> ArchiveWriter:
+def import_library_for(link: Link, exports: ExportList) -> Pieces:
     from ferrule.formats.coff.import_library import write_import_library
     from ferrule.linkers.pe.exports import import_names
 
@@ -109,13 +106,13 @@ def import_library_for(link: Link, exports: ExportList) -> ArchiveWriter:
     return write_import_library(dll, exports, names, arch.machine, arch.pointer_size, arch.rva_relocation)
 
 
-def write_file(path: str, contents: ArchiveWriter | memoryview, files: InputFiles) -> None:
+def write_file(path: str, contents: Pieces | memoryview, files: InputFiles) -> None:
     with Outputs() as outputs:
         try:
-            if isinstance(contents, ArchiveWriter):
+            if isinstance(contents, Pieces):
                 contents.write(outputs.create(path), Workers())
             else:
                 outputs.write(path, contents)
         finally:
-            files.check_unchanged()  # writing from an input that was cut short fails with "Bad address"
+            files.check_unchanged()  # an input that was cut short is the cause of whatever else failed
         outputs.commit()

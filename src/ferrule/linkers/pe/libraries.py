@@ -79,14 +79,15 @@ class DllLibrary(Library):
 
     def __init__(self, link: Link, source: Source, number: int) -> None:
         from ferrule.formats.coff import short_import
-        from ferrule.formats.pe.export_reader import Dll
+        from ferrule.formats.pe.export_reader import read_exports
+        from ferrule.formats.pe.image_reader import ImageReader
 
         if not link.options.mingw:
             raise FerruleError(f"{source}: this is a DLL or an executable; link against its import library instead")
         super().__init__(link, source, number)
-        dll = Dll(source.data)
+        dll = ImageReader(link.arena, source.data, reads_symbols=False)
         link.use_machine(dll.machine, source)
-        name, exports = dll.exports()
+        name, exports = read_exports(dll)
         self.imports, written = [], Buffer(link.arena)
         for exported, is_code in exports.items():
             symbol = exported if exported.startswith((b"?", b"@")) else link.c_name(exported)

@@ -21,6 +21,7 @@ from ferrule.passes.call_graph import order_by_calls
 
 CALL = struct.Struct("<IIQ")  # the caller's symbol index, the callee's, and the count
 MISSING_FUNCTION_WARNING = 4037
+LONGEST_COUNT = 20  # digits, as many as 64 bits can need
 
 
 def choose_order(link: Link, leaders: Column32 | None) -> list[int]:
@@ -82,10 +83,14 @@ def read_lines(path: str, *fields: str) -> list[list[bytes]]:
     rows = []
     for number, line in enumerate(read_text(path).splitlines(), 1):
         if (words := os.fsencode(line.partition(";")[0]).split()) and not words[0].startswith(b"#"):
-            if len(words) != len(fields) or ("a count" in fields and not words[-1].isdigit()):
+            if len(words) != len(fields) or ("a count" in fields and not is_count(words[-1])):
                 raise FerruleError(f"{path}:{number}: expected {', '.join(fields)}")
             rows.append(words)
     return rows
+
+
+def is_count(word: bytes) -> bool:
+    return word.isdigit() and len(word) <= LONGEST_COUNT
 
 
 def sections_by_name(link: Link, names: list[bytes]) -> dict[bytes, list[int]]:

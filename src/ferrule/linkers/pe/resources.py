@@ -39,12 +39,16 @@ def read_object(file: InputObject) -> list[tuple[res.Path, bytes]]:
         return []
     targets = file.relocation_targets(sections[0])
     contents = {section: file.sections.read(section) for section in sections}
+    unread = sum(map(len, contents.values()))
 
     def data_at(field: int, addend: int, size: int) -> bytes:
+        nonlocal unread
         section, offset = file.target_of(targets[field]) if field in targets else (0, 0)
         data = contents.get(section, b"")[offset + addend : offset + addend + size]
         if len(data) < size:
             raise FormatError("a resource's data lies outside the object's resource sections")
+        if (unread := unread - size) < 0:
+            raise FormatError("the resources' data overlap")
         return data
 
     return res.read_tree(contents[sections[0]], data_at)

@@ -162,7 +162,7 @@ class Scanner:
             if self.mingw:
                 self.associate_unwind_data(file)
             self.settle_leaderless(file)
-            self.list_associated()
+            self.list_associated(file)
         file.comdats = self.comdats.copy()
 
     @cython.cfunc
@@ -201,6 +201,7 @@ class Scanner:
         elif self.group_roles.get(known) == CODEVIEW_TYPES and not file.types_size:
             file.types_offset = self.sections.data_offset.get(section)
             file.types_size = self.sections.contents(section).size
+            load_into_cache(part(self.sections.contents(section), 0, 1))  # or one thread would wait for all these pages
 
     @cython.cfunc
     @cython.inline
@@ -361,10 +362,15 @@ class Scanner:
 
     @cython.cfunc
     @cython.nogil
-    def list_associated(self) -> None:
+    def list_associated(self, file: InputObject) -> None:
         for position in range(self.described.size):
             section = self.described.get(position)
-            if self.sections.parent.get(section) and self.sections.role.get(section) <= LAST_IMAGE_ROLE:
+            parent = self.sections.parent.get(section)
+            if parent and not self.associate(section, parent):  # its ancestors may have got their own parents since
+                damaged(
+                    file.coff.section_header(section - file.first_section + 1), 0, b"sections are associated too deeply"
+                )
+            if parent and self.sections.role.get(section) <= LAST_IMAGE_ROLE:
                 self.comdats.append(section)
 
     @cython.cfunc

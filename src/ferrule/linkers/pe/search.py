@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from ferrule.linkers.pe.state import Link
 
 CLANGS_RUNTIME = "clang_rt."
+DEEPEST_FOLDER = 128  # that is sought in another case, which takes a call for each level
 
 
 class FileSearch:
@@ -45,11 +46,13 @@ class FileSearch:
             try:
                 status = os.stat(path)
                 self.identities[path] = None if stat.S_ISDIR(status.st_mode) else (status.st_dev, status.st_ino)
-            except OSError:
+            except (OSError, ValueError):  # the second for a null, which a name in an object can have
                 self.identities[path] = None
         return self.identities[path]
 
     def in_any_case(self, path: str) -> str | None:
+        if path.count(os.sep) > DEEPEST_FOLDER:
+            return None
         folder, name = os.path.split(path)
         found = self.listing(folder).get(name.lower())
         return found if found and self.identity(found) else None
@@ -61,7 +64,7 @@ class FileSearch:
             real = self.listing(parent).get(name.lower(), folder) if name and not os.path.isdir(folder) else folder
             try:
                 names = sorted(os.listdir(real or os.curdir))
-            except OSError:
+            except (OSError, ValueError):
                 names = []
             self.listings[folder] = {entry.lower(): os.path.join(real, entry) for entry in names}
         return self.listings[folder]

@@ -9,7 +9,7 @@ from ferrule.core.errors import FerruleError
 from ferrule.core.inputs import Source
 from ferrule.core.names import printable
 from ferrule.formats.coff import constants as coff
-from ferrule.formats.coff.object_writer import MAX_SECTIONS, ObjectWriter
+from ferrule.formats.coff.object_writer import ObjectWriter
 from ferrule.ir.lto.bitcode_file import SELECT_LARGEST, SELECT_SAME_SIZE, BitcodeFile, BitcodeSymbol
 
 MACHINES = {
@@ -33,12 +33,10 @@ def machine_for(file: BitcodeFile) -> int:
 
 
 def stand_in_for(file: BitcodeFile) -> Source:
-    writer = ObjectWriter(machine_for(file))
+    writer = ObjectWriter(machine_for(file), big=True)
     writer.add_section(b".drectve", coff.IMAGE_SCN_LNK_INFO | coff.IMAGE_SCN_LNK_REMOVE, file.coff_flags)
     plain = writer.add_section(b".text", coff.CODE, b"")
     leaders = [symbol for symbol in file.symbols if symbol.is_defined and symbol.name == symbol.comdat]
-    if len(leaders) + plain > MAX_SECTIONS:
-        raise FerruleError(f"{file.source}: too many comdats for one bitcode file: {len(leaders):,}")
     sizes = file.comdat_sizes() if any(symbol.selection in BY_SIZE for symbol in leaders) else {}
     comdats = {symbol.name: add_comdat(writer, symbol, sizes.get(symbol.ir_name)) for symbol in leaders}
     for symbol in file.symbols:

@@ -16,7 +16,7 @@ from ferrule.formats.coff.constants import (
     alignment_flag,
 )
 from ferrule.formats.coff.export_list import ExportList
-from ferrule.formats.coff.short_import import ShortImport
+from ferrule.formats.coff.short_import import IMPORT_PREFIX
 from ferrule.formats.pe.headers import DOS_STUB, as_dos_stub
 from ferrule.linkers.pe.arch import architecture_for
 from ferrule.linkers.pe.arch.architecture import LOW_DLL_BASE, LOW_IMAGE_BASE, Architecture
@@ -25,30 +25,17 @@ from ferrule.linkers.pe.groups import BY_NAME, LAST, Groups
 from ferrule.linkers.pe.input_object import InputObject, SyntheticObject
 from ferrule.linkers.pe.options import Options
 from ferrule.linkers.pe.search import FileSearch
-from ferrule.linkers.pe.sections import ABSOLUTE_SECTION, NO_SECTION, Sections
+from ferrule.linkers.pe.sections import ABSOLUTE_SECTION, Sections
 from ferrule.linkers.pe.symbols import IS_FROM_LINKER, NO_SYMBOL, Symbols
+from ferrule.linkers.pe.visiting import in_batches, visit
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
 
     from ferrule.linkers.pe.decoration import DecoratedFunctions
+    from ferrule.linkers.pe.imports import Import
     from ferrule.linkers.pe.relink.steps import Relink
-
-SECTIONS_PER_BATCH = 2000
-
-
-class Import:
-    """A short import that was loaded. Its slot is a section of its own until the import tables are built."""
-
-    def __init__(self, source: Source, entry: ShortImport) -> None:
-        self.source = source
-        self.entry = entry
-        self.slot = NO_SECTION
-        self.thunk = NO_SECTION
-        self.delay_thunk = NO_SECTION
-        self.is_used = False
-        self.symbols: list[int] = []  # all that stand for the slot
 
 
 class Link:
@@ -68,6 +55,7 @@ class Link:
         self.sections = Sections(self.arena)
         self.symbols = Symbols(self.arena)
         self.objects: list[InputObject] = []
+        self.final_inputs: list[InputObject] | None = None  # `input_objects`, once no more can come
         self.imports: list[Import] = []
         self.roots: dict[int, str] = {}  # symbols that must be defined and kept, and what asks for each
         self.entry = NO_SYMBOL
@@ -102,35 +90,20 @@ class Link:
         return self.architecture.symbol_prefix + name
 
     def input_objects(self) -> list[InputObject]:
-        return [file for file in self.objects_in_order() if not file.is_synthetic]
+        """MinGW's crtend.o closes lists to which archive members add, although they are loaded after it."""
+        if self.final_inputs is not None:
+            return self.final_inputs
+        inputs = [file for file in self.objects if not file.is_synthetic]
+        return sorted(inputs, key=lambda file: file.source.path.endswith("crtend.o")) if self.options.mingw else inputs
 
     def objects_in_order(self) -> list[InputObject]:
-        """MinGW's crtend.o closes lists to which archive members add, although they are loaded after it."""
         if not self.options.mingw:
             return self.objects
-        return sorted(self.objects, key=lambda file: (file.is_synthetic, file.source.path.endswith("crtend.o")))
+        return self.input_objects() + [file for file in self.objects if file.is_synthetic]
 
     def for_each_object(self, task: Callable[[InputObject], object]) -> None:
-        """Run a task on all threads, and blame any damage that it finds on the object that it was given."""
-
-        def run(batch: list[InputObject]) -> None:
-            for file in batch:
-                with file.source:
-                    task(file)
-
-        self.workers.for_each(self.batches(), run)
-
-    def batches(self) -> list[list[InputObject]]:
-        """Small objects go together, since handing the GIL to another thread takes longer than they do."""
-        batches: list[list[InputObject]] = []
-        room = 0
-        for file in self.objects:
-            if room <= 0:
-                batches.append([])
-                room = SECTIONS_PER_BATCH
-            batches[-1].append(file)
-            room -= file.end_section - file.first_section
-        return batches
+        """Run a task on all threads."""
+        self.workers.for_each(in_batches(self.objects), lambda batch: visit(batch, task))
 
     def require(self, name: bytes, reason: str) -> int:
         symbol = self.symbols.named(name)
@@ -141,7 +114,7 @@ class Link:
     def display(self, name: bytes) -> str:
         if not self.options.demangle:
             return printable(name)
-        plain = name.removeprefix(b"__imp_")
+        plain = name.removeprefix(IMPORT_PREFIX)
         return ("__declspec(dllimport) " if plain != name else "") + demangle(plain)
 
     def warn(self, message: str, code: int = 0) -> None:
@@ -218,5 +191,5 @@ class Link:
 
     @property
     def output_path(self) -> str:
-        assert self.options.output, "apply_defaults() names the output"
+        assert self.options.output, "completed() names the output"
         return self.options.output

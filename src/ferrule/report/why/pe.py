@@ -7,6 +7,7 @@ from ferrule.core.errors import Diagnostics
 from ferrule.core.outputs import Outputs
 from ferrule.formats.coff.constants import IMAGE_SCN_LNK_COMDAT
 from ferrule.formats.coff.short_import import IMPORT_PREFIX
+from ferrule.formats.coff.symbol_names import defined_names
 from ferrule.linkers.pe import complete, exports, mingw
 from ferrule.linkers.pe.defaults import completed
 from ferrule.linkers.pe.input_object import SyntheticObject
@@ -34,7 +35,7 @@ class PeProgram(Program):
         self.prefix = link.architecture.symbol_prefix
         self.files = [str(file) for file in link.objects]
         withdrawn = (file for file in link.objects if file.is_synthetic and not isinstance(file, SyntheticObject))
-        self.bitcode = {file.number: set(file.coff.defined_names()) for file in withdrawn}
+        self.bitcode = {file.number: set(defined_names(link.arena, file.source)) for file in withdrawn}
         self.imports = {each: item for item in link.imports for each in (item.slot, item.thunk) if each}
         self.required = [(self.symbol(number), reason) for number, reason in link.roots.items()]
         stripping = "--gc-sections" if link.options.mingw else "/OPT:REF"
@@ -131,9 +132,8 @@ class PeProgram(Program):
         if not any(str(each.member(key)) == str(member) for each in libraries for key in each.loaded):
             return Load(reason="loaded with the whole of its archive") if member.source.member else None
         offered = Column32(link.arena, len(link.symbols))
-        with member.source:
-            for name in member.coff.defined_names():
-                offered[link.symbols.find(name)] = 1
+        for name in defined_names(link.arena, member.source):
+            offered[link.symbols.find(name)] = 1
         for earlier in link.objects[:file]:
             if number := coff_first_need(earlier, offered):
                 return Load(self.symbol(number), earlier.number)

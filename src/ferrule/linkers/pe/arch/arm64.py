@@ -1,6 +1,6 @@
 """ARM64."""
 
-from ferrule.formats.codeview.linker_symbols import CV_CFL_ARM64
+from ferrule.formats.codeview.processors import CV_CFL_ARM64
 from ferrule.formats.coff import constants as coff
 from ferrule.linkers.pe.arch import architecture as arch
 

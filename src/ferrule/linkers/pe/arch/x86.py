@@ -1,6 +1,6 @@
 """32-bit x86."""
 
-from ferrule.formats.codeview.linker_symbols import CV_CFL_80386
+from ferrule.formats.codeview.processors import CV_CFL_80386
 from ferrule.formats.coff import constants as coff
 from ferrule.linkers.pe.arch import architecture as arch
 from ferrule.linkers.pe.arch.x86_64 import INT3

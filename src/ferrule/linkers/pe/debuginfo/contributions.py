@@ -5,6 +5,7 @@ from cython.cimports.libc.stdint import int64_t
 
 from ferrule.core.buffer import Buffer
 from ferrule.core.columns import Column32, clear, expect_row
+from ferrule.core.span import to_bytes
 from ferrule.formats.pdb.contributions import CONTRIBUTION_SIZE, append_contribution
 from ferrule.formats.pdb.dbi import Module
 from ferrule.formats.pdb.msf import MsfWriter, Space, Stream
@@ -27,13 +28,13 @@ class Contributions:
     modules: list[Module]
     module_of_object: Column32
     linker_module: int64_t
-    thunk_modules: dict[int, int]
+    thunk_modules: Column32
     first_rows: Column32  # by module: the row of its first contribution, plus one
     spaces: list[Space]
     msf: MsfWriter
 
     def __init__(
-        self, link: Link, layout: Layout, checksums: Column32, modules: list[Module], thunk_modules: dict[int, int]
+        self, link: Link, layout: Layout, checksums: Column32, modules: list[Module], thunk_modules: Column32
     ) -> None:
         """The objects' modules come first, and the linker's last. `thunk_modules` has that of each import thunk."""
         self.sections = link.sections
@@ -69,11 +70,12 @@ class Contributions:
                     self.add(row, piece)
             self.msf.fill(space, piece.view())
             first += SECTIONS_PER_PIECE
+        module: Module
         for module, first_row in zip(self.modules, self.first_rows.to_list(), strict=True):
             if first_row:
                 clear(piece)
                 self.add(first_row - 1, piece)
-                module.first_contribution = bytes(piece.view())
+                module.first_contribution = to_bytes(piece.span())
 
     @cython.cfunc
     @cython.inline
@@ -94,14 +96,8 @@ class Contributions:
         module = self.module_of_object.get(self.sections.file.get(section))
         flags, checksum = self.sections.characteristics.get(section), self.checksums.get(section)
         if module == self.linker_module:
-            module, flags, checksum = self.module_of_synthetic(section), self.output_flags.get(number), 0
+            module, flags, checksum = self.thunk_modules.get(section) or module, self.output_flags.get(number), 0
         if module != self.linker_module and not self.first_rows.get(module):
             self.first_rows.set(module, row + 1)
         offset = self.sections.rva.get(section) - self.output_rvas.get(number)
         append_contribution(out, number, offset, self.sections.size.get(section), flags, module, checksum)
-
-    @cython.cfunc
-    @cython.nogil
-    def module_of_synthetic(self, section: int64_t) -> int64_t:
-        with cython.gil:
-            return self.thunk_modules.get(section, self.linker_module)

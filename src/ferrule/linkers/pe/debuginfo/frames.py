@@ -11,7 +11,7 @@ from cython.cimports.libc.stdint import int64_t
 
 from ferrule.core.arena import Arena
 from ferrule.core.buffer import Buffer
-from ferrule.core.columns import Column32
+from ferrule.core.columns import Column32, clear
 from ferrule.core.digest import DigestTable, digest_of
 from ferrule.core.numbers import MAX_U32
 from ferrule.core.span import Span, borrow, c_string, part, to_bytes, u32
@@ -38,6 +38,7 @@ class FrameTables:
     strings: StringTable
     known_programs: DigestTable
     program_offsets: Column32
+    new_offsets: Column32  # by offset in the present object's strings, since its records repeat a few programs
 
     def __init__(self, arena: Arena, strings: StringTable) -> None:
         self.new = Buffer(arena)
@@ -45,18 +46,29 @@ class FrameTables:
         self.strings = strings
         self.known_programs = DigestTable(arena)
         self.program_offsets = Column32(arena)
+        self.new_offsets = Column32(arena)
 
     @cython.cfunc
     def add(self, new: Span, old: Span, object_strings: Span) -> None:
         self.old.append(part(old, 0, old.size - old.size % OLD_FRAME_DATA_SIZE))
+        if not new.size:
+            return
+        clear(self.new_offsets)
+        self.new_offsets.resize(object_strings.size + 1)
         field = self.new.append(new) + FRAME_DATA_PROGRAM
         while field < self.new.size:
-            program = c_string(object_strings, u32(self.new.span(), field))
-            number = self.known_programs.add(digest_of(program))
-            if number == self.program_offsets.size:
-                self.program_offsets.append(self.strings.add(to_bytes(program)))
-            self.new.put32(field, self.program_offsets.get(number))
+            offset = min(u32(self.new.span(), field), object_strings.size)
+            if not self.new_offsets.get(offset):
+                self.new_offsets.set(offset, self.add_program(c_string(object_strings, offset)))
+            self.new.put32(field, self.new_offsets.get(offset))
             field += FRAME_DATA_SIZE
+
+    @cython.cfunc
+    def add_program(self, program: Span) -> int64_t:
+        number = self.known_programs.add(digest_of(program))
+        if number == self.program_offsets.size:
+            self.program_offsets.append(self.strings.add(to_bytes(program)))
+        return self.program_offsets.get(number)
 
     def add_all_of(self, other: FrameTables) -> None:
         strings = memoryview(other.strings.data)

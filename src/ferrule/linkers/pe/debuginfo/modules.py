@@ -130,13 +130,12 @@ class ModuleTables:
 def write_modules(
     link: Link, tables: ModuleTables, sources: TypeSources, types: MergedTypes, relocator: Relocator
 ) -> None:
-    objects = [file for file in link.input_objects() if file.has_codeview and file.number not in sources.unusable]
 
     def make_stages() -> Stages[InputObject]:
         stages = ModuleStages(link, tables, sources, types, relocator)
         return link.relink.module_stages(stages) if link.relink else stages
 
-    link.workers.pipeline(objects, make_stages)
+    link.workers.pipeline(sources.objects_with_symbols(), make_stages)
     tables.frames.sort()
     link.counts["Source files"] = len(tables.source_files.list_offsets)
     link.counts["Module symbol records"] = tables.symbol_count
@@ -160,6 +159,7 @@ class ModuleStages:
     strings: Span
     checksums: Span
     files: Column32
+    no_indices: Column32
     unknown_subsection: int64_t
     has_old_format: cython.bint
     globals_space: Space
@@ -179,6 +179,7 @@ class ModuleStages:
         self.relocated = Buffer(link.arena)
         self.lines = Buffer(link.arena)
         self.files = Column32(link.arena)
+        self.no_indices = Column32(link.arena)
 
     def start(self, file: InputObject) -> None:
         self.rewriter.start_module(self.tables.module_numbers[file.number])
@@ -191,7 +192,7 @@ class ModuleStages:
 
     def prepare(self, file: InputObject) -> None:
         self.start(file)
-        source, nothing = self.sources.by_object.get(file.number), Column32(self.link.arena)
+        source, nothing = self.sources.by_object.get(file.number), self.no_indices
         self.rewriter.indices, self.rewriter.id_indices = source.merged_indices() if source else (nothing, nothing)
         with file.source, cython.nogil:
             self.find_sections(file)
@@ -209,14 +210,15 @@ class ModuleStages:
             role = file.sections.role.get(section)
             if role == CODEVIEW_SYMBOLS and file.sections.state.get(section) == LIVE:
                 self.kept.append(section)
-            elif (
-                role == FRAME_DATA
-                and file.sections.state.get(section) == LIVE
-                and file.sections.data_offset.get(section)
-            ):
-                self.relocator.relocate(
-                    file, section, self.old_frames, self.old_frames.append(file.sections.contents(section))
-                )
+            elif role == FRAME_DATA and file.sections.state.get(section) == LIVE:
+                self.add_old_frames(file, section)
+
+    @cython.cfunc
+    @cython.nogil
+    def add_old_frames(self, file: InputObject, section: int64_t) -> None:
+        if file.sections.data_offset.get(section):
+            start = self.old_frames.append(file.sections.contents(section))
+            self.relocator.relocate(file, section, self.old_frames, start)
 
     @cython.cfunc
     @cython.nogil
@@ -295,10 +297,10 @@ class ModuleStages:
         tables.symbol_count += self.rewriter.count
         tables.offered_count += self.rewriter.offered.ends.size
 
-        module = tables.modules[tables.module_numbers[file.number]]
+        module: Module = tables.modules[tables.module_numbers[file.number]]
         module.files = bytes(self.files.view())
         self.globals_space = tables.records_stream.reserve(globals_end - globals_start)
-        self.writes = module.reserve_stream(tables.records_stream.msf, stream.view(), self.lines.view())
+        self.writes = module.reserve_stream(stream.view(), self.lines.view())
 
     @cython.cfunc
     @cython.nogil
@@ -325,6 +327,7 @@ class ModuleStages:
             self.files.append(self.tables.list_offsets.get(number))
             at = after_checksum(self.checksums, at)
 
+    @cython.cfunc
     def warn_of_unknowns(self, file: InputObject) -> None:
         for kind in sorted(set(self.rewriter.unknown_kinds.to_list())) if self.rewriter.unknown_kinds.size else ():
             self.link.warn_once(f"symbol records of the unknown kind {kind:#06x} are skipped", file)
@@ -341,6 +344,8 @@ class ModuleStages:
         else:
             with cython.nogil:
                 self.rewriter.offered.drop_rejected()
-        for space, data in [(self.globals_space, self.rewriter.offered.records.view()), *self.writes]:
-            self.tables.records_stream.msf.fill(space, data)
+        msf = self.tables.records_stream.msf
+        msf.fill(self.globals_space, self.rewriter.offered.records.view())
+        for space, data in self.writes:
+            msf.fill(space, data)
         self.writes = []

@@ -10,13 +10,12 @@ from ferrule.formats.pdb.dbi import MAX_MODULES, DbiStream, Module
 from ferrule.formats.pdb.msf import MsfWriter
 from ferrule.formats.pe.debug_directory import AGE
 from ferrule.linkers.pe.contents import Contents
-from ferrule.linkers.pe.debug_directory import absolute_path
 from ferrule.linkers.pe.debuginfo import types
 from ferrule.linkers.pe.debuginfo.contributions import Contributions
 from ferrule.linkers.pe.debuginfo.linker_modules import add_import_modules, add_linker_module
 from ferrule.linkers.pe.debuginfo.modules import ModuleTables, write_modules
 from ferrule.linkers.pe.debuginfo.publics import Publics
-from ferrule.linkers.pe.debuginfo.source_files import SourceFiles
+from ferrule.linkers.pe.debuginfo.source_files import FullPaths, SourceFiles
 from ferrule.linkers.pe.debuginfo.type_sources import TypeSources
 from ferrule.linkers.pe.layout import Layout
 from ferrule.linkers.pe.state import Link
@@ -31,12 +30,13 @@ class Pdb:
         self.stripped = stripped
         self.objects = link.input_objects()
         self.type_sources = TypeSources(link, [] if stripped else self.objects)
-        self.path = os.fsencode(absolute_path(path, options.pdb_source_path))
+        self.paths = FullPaths(options.pdb_source_path)
+        self.path = self.paths.of(path)
         self.msf = MsfWriter(link.outputs.create(path), options.pdb_page_size, link.arena)
         self.fixed = [self.msf.new_stream() for _ in range(info.FIXED_STREAM_COUNT)]
         self.named_streams = {b"/LinkInfo": self.msf.new_stream().number}
         self.globals_stream, self.publics_stream, self.records_stream = (self.msf.new_stream() for _ in range(3))
-        self.source_files = SourceFiles(options.pdb_source_path)
+        self.source_files = SourceFiles(self.paths)
 
     def merge_types(self) -> None:
         """This needs no addresses, so it runs while the image is laid out."""
@@ -58,11 +58,12 @@ class Pdb:
         link = self.link
         self.layout, self.contents, self.relocator = layout, contents, contents.relocator
         modules = self.object_modules()
+        with_symbols = set(self.type_sources.objects_with_symbols())
         for file, module in zip(self.objects, modules, strict=True):
-            if file.has_codeview and file.number not in self.type_sources.unusable and not self.stripped:
+            if file in with_symbols:
                 module.stream = self.msf.new_stream()
-        thunk_modules = add_import_modules(link, layout, self.msf, modules)
-        add_linker_module(link, layout, self.msf, modules, None if self.stripped else self.path)
+        thunk_modules = add_import_modules(link, layout, self.msf, modules, self.paths)
+        add_linker_module(link, layout, self.msf, modules, self.paths, None if self.stripped else self.path)
         if len(modules) > MAX_MODULES:
             raise FerruleError(f"{self.msf.file.path}: {len(modules):,} modules; a PDB holds at most {MAX_MODULES:,}")
         self.dbi = DbiStream(self.fixed[info.DBI_STREAM], modules)
@@ -73,10 +74,11 @@ class Pdb:
         self.tables = ModuleTables(link, modules, self.records_stream, self.source_files)
 
     def object_modules(self) -> list[Module]:
-        base = self.link.options.pdb_source_path
-        paths = {path: os.fsencode(absolute_path(path, base)) for path in {file.source.path for file in self.objects}}
-        sources = (file.source for file in self.objects)
-        return [Module(os.fsencode(source.member) or paths[source.path], paths[source.path]) for source in sources]
+        sources = [file.source for file in self.objects]
+        paths = {path: self.paths.of(path) for path in {source.path for source in sources}}
+        return [
+            Module(os.fsencode(each.member) or paths[each.path], paths[each.path]) for each in sources
+        ]
 
     def write_modules(self) -> None:
         write_modules(self.link, self.tables, self.type_sources, self.types, self.relocator)
@@ -110,10 +112,10 @@ class Pdb:
         stream.records_stream = self.records_stream.number
         stream.flags = dbi.IS_STRIPPED if self.stripped else 0
         stream.file_names = bytes(self.source_files.list_names)
-        optional = {
-            dbi.OLD_FRAME_DATA_STREAM: bytes(frames.old.view()),
+        optional: dict[int, bytes | memoryview] = {
+            dbi.OLD_FRAME_DATA_STREAM: frames.old.view(),
             dbi.SECTION_HEADERS_STREAM: b"".join(output.header() for output in outputs),
-            dbi.FRAME_DATA_STREAM: bytes(frames.new.view()),
+            dbi.FRAME_DATA_STREAM: frames.new.view(),
         }
         for position, data in optional.items():
             if data:
@@ -143,7 +145,7 @@ class Pdb:
         copy.finish_pdb(guid)
         self.link.counts.update(counts)
 
-    def add_stream(self, data: bytes) -> int:
+    def add_stream(self, data: bytes | memoryview) -> int:
         stream = self.msf.new_stream()
         stream.append(data)
         return stream.number

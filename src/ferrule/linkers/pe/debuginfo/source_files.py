@@ -5,21 +5,39 @@ from __future__ import annotations
 import os
 
 from ferrule.formats.pdb.string_table import StringTable
-from ferrule.linkers.pe.debug_directory import absolute_path
+
+
+class FullPaths:
+    """A PDB's paths are absolute, since a debugger does not know where the compiler ran."""
+
+    def __init__(self, base: str | None) -> None:
+        """`base` stands in for the current folder."""
+        self.base = base
+        self.folder = base or os.getcwd()
+
+    def of(self, path: str) -> bytes:
+        """A path that is absolute on either kind of host stays as it is, since the objects may come from the other."""
+        if path.startswith(("/", "\\\\")) or path[1:3] in (":\\", ":/"):
+            return os.fsencode(path)
+        if self.base is None:
+            return os.fsencode(os.path.normpath(os.path.join(self.folder, path.replace("\\", os.sep))))
+        import ntpath
+        import posixpath
+
+        style = posixpath if self.base.startswith("/") else ntpath
+        return os.fsencode(style.normpath(style.join(self.base, path)))
 
 
 class SourceFiles:
-    """Paths are made absolute, since a debugger does not know where the compiler ran."""
-
-    def __init__(self, base: str | None) -> None:
-        self.base = base
+    def __init__(self, paths: FullPaths) -> None:
+        self.paths = paths
         self.strings = StringTable(with_empty=True)
         self.list_offsets: dict[bytes, int] = {}
         self.list_names = bytearray()
 
     def add(self, name: bytes) -> tuple[int, int]:
         """Return a file's offsets in the string table and in the list."""
-        path = os.fsencode(absolute_path(os.fsdecode(name), self.base))
+        path = self.paths.of(os.fsdecode(name))
         if path not in self.list_offsets:
             self.list_offsets[path] = len(self.list_names)
             self.list_names += path + b"\0"

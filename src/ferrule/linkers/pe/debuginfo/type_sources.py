@@ -4,46 +4,54 @@ from __future__ import annotations
 
 import os
 
+import cython
+from cython.cimports.libc.stdint import int64_t
+
 from ferrule.core.columns import Column32
 from ferrule.core.digest import DigestColumn
 from ferrule.core.errors import FerruleError
 from ferrule.core.inputs import Source
+from ferrule.core.span import part, u32
 from ferrule.formats.codeview.dependencies import Dependency, precompiled_signature, read_dependency
 from ferrule.formats.codeview.records import CV_SIGNATURE_C13, SIGNATURE_SIZE
 from ferrule.linkers.pe.groups import CODEVIEW_TYPES
 from ferrule.linkers.pe.input_object import InputObject
 from ferrule.linkers.pe.search import FileSearch
 from ferrule.linkers.pe.state import Link
+from ferrule.linkers.pe.visiting import visit
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
 
 MISSING_TYPES_WARNING = 4099
-SIGNATURE = CV_SIGNATURE_C13.to_bytes(SIGNATURE_SIZE, "little")
 
 
+@cython.final
+@cython.cclass
 class TypeSource:
     """A run of type records."""
 
+    source: Source
+    start: int64_t
+    records: memoryview
+    first_id: int64_t  # in a type server, the ids follow the types, and are numbered from the start again
+    base: TypeSource  # or None; its own records are numbered after the first `base_count` of these
+    base_count: int64_t
+    is_base: cython.bint
     indices: Column32  # once it is merged, the `merged_index` of each record
     id_indices: Column32  # the same, unless its ids are numbered apart from its types
     digests: DigestColumn  # kept only if it is another's base
+    recall_indices: Callable[[], Column32] | None  # a relink works them out only if asked
 
     def __init__(self, source: Source, start: int, end: int) -> None:
-        self.source = source
-        self.start = start
-        self.records = source.data[start:end]
-        self.first_id = 0  # in a type server, the ids follow the types, and are numbered from the start again
-        self.base: TypeSource | None = None  # its own records are numbered after the first `base_count` of these
-        self.base_count = 0
-        self.is_base = False
-        self.recall_indices: Callable[[], Column32] | None = None  # a relink works them out only if asked
+        self.source, self.start, self.records = source, start, source.data[start:end]
 
     def merged_indices(self) -> tuple[Column32, Column32]:
         """Return `indices` and `id_indices`, once all sources are merged."""
         if self.recall_indices:
             self.indices = self.id_indices = self.recall_indices()
+        assert self.indices is not None and self.id_indices is not None
         return self.indices, self.id_indices
 
     def release(self) -> None:
@@ -59,33 +67,43 @@ class TypeSources:
         self.servers: dict[str, tuple[bytes, TypeSource]] = {}  # by path, since tools give several the same GUID
         self.precompiled: list[tuple[int, int, InputObject]] | None = None
         self.search = FileSearch([])
-        dependent = [(file, found) for file in objects if file.types_size and (found := self.add_own_records(file))]
-        for file, dependency in dependent:
+        self.dependent: list[tuple[InputObject, Dependency]] = []
+        visit(objects, self.add_own_records)
+        for file, dependency in self.dependent:
             if dependency.guid:
                 self.use_type_server(file, dependency)
             else:
                 self.use_precompiled_types(file, dependency)
         link.counts["Type servers"] = len(self.servers)
-        link.counts["Precompiled headers"] = sum(source.is_base for source in self.by_object.values())
+        link.counts["Precompiled headers"] = sum([source.is_base for source in self.by_object.values()])
+
+    def objects_with_symbols(self) -> list[InputObject]:
+        return [file for file in self.objects if file.has_codeview and file.number not in self.unusable]
 
     def in_rounds(self) -> list[list[TypeSource]]:
         """A source can be merged only when its base has been."""
-        sources = list(dict.fromkeys(self.by_object.values()))
-        is_shared = {source: source.is_base or bool(source.first_id) for source in sources}
-        return [[source for source in sources if is_shared[source] == shared] for shared in (True, False)]
+        source: TypeSource
+        shared, own = [], []
+        for source in dict.fromkeys(self.by_object.values()):
+            if source.is_base or source.first_id:
+                shared.append(source)
+            else:
+                own.append(source)
+        return [shared, own]
 
-    def add_own_records(self, file: InputObject) -> Dependency | None:
+    def add_own_records(self, file: InputObject) -> None:
+        if not file.types_size:
+            return
+        section = part(file.coff.data, file.types_offset, file.types_size)
         start, end = file.types_offset + SIGNATURE_SIZE, file.types_offset + file.types_size
+        source = self.by_object[file.number] = TypeSource(file.source, start, end)
         if self.link.relink and self.link.relink.has_types_of(file):
-            self.by_object[file.number] = TypeSource(file.source, start, end)
-            return None
-        if file.source.data[file.types_offset : start] != SIGNATURE or start > end:
+            return
+        if section.size < SIGNATURE_SIZE or u32(section, 0) != CV_SIGNATURE_C13:
             self.give_up(file, "its types are in a format older than Visual C++ 7's")
-            return None
-        with file.source:
-            dependency = read_dependency(file.source.data[start:end])
-        self.by_object[file.number] = TypeSource(file.source, start + (dependency.size if dependency else 0), end)
-        return dependency
+        elif dependency := read_dependency(source.records):
+            self.by_object[file.number] = TypeSource(file.source, start + dependency.size, end)
+            self.dependent.append((file, dependency))
 
     def give_up(self, file: InputObject, cause: str) -> None:
         self.by_object.pop(file.number, None)
