@@ -23,6 +23,7 @@ from ferrule.core.numbers import aligned
 from ferrule.formats.coff.constants import IMAGE_SCN_MEM_EXECUTE, IMAGE_SCN_MEM_READ, IMAGE_SCN_MEM_WRITE
 from ferrule.formats.pdb.contributions import CONTRIBUTION_SIZE, VERSION_V60
 from ferrule.formats.pdb.msf import NO_STREAM, Space, Stream, pack_numbers
+from ferrule.formats.pdb.page_sizes import PAGE_SIZES
 from ferrule.formats.pdb.string_table import StringTable
 from ferrule.formats.pe.headers import ImageSection
 
@@ -39,7 +40,8 @@ NO_CONTRIBUTION = struct.pack("<H6xi4xH10x", 0xFFFF, -1, 0xFFFF)
 MAX_MODULES = 0xFFFF
 MAX_FILES_PER_MODULE = 0xFFFF
 FILE_OFFSET_SIZE = 4
-NO_GLOBAL_REFERENCES = memoryview(bytes(4))
+NO_GLOBAL_REFERENCES_SIZE = 4
+ZEROS = memoryview(bytes(NO_GLOBAL_REFERENCES_SIZE + max(PAGE_SIZES)))
 
 SEGMENT = struct.Struct("<H4xHHH4xI")  # flags, frame, name, class name, size
 NO_NAME = 0xFFFF
@@ -72,10 +74,14 @@ class Module:
         self.files, self.first_contribution = b"", NO_CONTRIBUTION
 
     def reserve_stream(self, symbols: memoryview, lines: memoryview) -> list[tuple[Space, memoryview]]:
-        """Return the writes that will fill it."""
-        assert self.stream is not None, "a module with symbols is given its stream first"
+        """Return the writes that will fill it. They fill its last page too, so that they can join the next module's."""
+        stream = self.stream
+        assert stream is not None, "a module with symbols is given its stream first"
         self.symbols_size, self.lines_size = len(symbols), len(lines)
-        return [(self.stream.reserve(len(part)), part) for part in (symbols, lines, NO_GLOBAL_REFERENCES)]
+        writes = [(stream.reserve(self.symbols_size), symbols), (stream.reserve(self.lines_size), lines)]
+        *earlier, (offset, size) = stream.reserve(NO_GLOBAL_REFERENCES_SIZE)
+        slack = -stream.size % stream.msf.page_size
+        return [*writes, ([*earlier, (offset, size + slack)], ZEROS[: NO_GLOBAL_REFERENCES_SIZE + slack])]
 
     def size(self) -> int:
         return aligned(MODULE.size + len(self.name) + len(self.object_name) + 2, 4)

@@ -21,6 +21,7 @@ from ferrule.linkers.pe import mingw
 from ferrule.linkers.pe.decoration import find_function, match_stdcall_names
 from ferrule.linkers.pe.exports import require_exports
 from ferrule.linkers.pe.load import Loader
+from ferrule.linkers.pe.options import COMMAND_LINE
 from ferrule.linkers.pe.sections import ABSOLUTE_SECTION, HEADERS_SECTION
 from ferrule.linkers.pe.state import Link
 from ferrule.linkers.pe.symbols import (
@@ -59,7 +60,7 @@ def load_inputs(link: Link) -> Loader:
     loader.load_wave(named)
     loader.load_queue()
     for name in named_libraries:
-        loader.add_default_library(name, "the command line")
+        loader.add_default_library(name, COMMAND_LINE)
     loader.load_queue()
     if not link.machine_origin:
         loader.take_machine_from_lazy_objects()

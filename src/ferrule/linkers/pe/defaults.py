@@ -9,7 +9,7 @@ from ferrule.core.errors import FerruleError
 from ferrule.core.inputs import read_text
 from ferrule.formats.coff.export_list import ExportList
 from ferrule.formats.pe.debug_directory import IMAGE_DLLCHARACTERISTICS_EX_HOTPATCH_COMPATIBLE
-from ferrule.linkers.pe.options import FOLD_ALL, FOLD_NOTHING, Options
+from ferrule.linkers.pe.options import COMMAND_LINE, FOLD_ALL, FOLD_NOTHING, Options
 
 HOT_PATCH_SIZE = 6
 DEFAULT_MERGES = {
@@ -80,7 +80,7 @@ def name_outputs(options: Options) -> None:
 
 def read_exports(options: Options) -> None:
     options.export_list = ExportList(Arena())
-    options.export_list.add_flags(options.exports, "the command line", 0)
+    options.export_list.add_flags(options.exports, COMMAND_LINE, 0)
     options.exports = []
     if options.definition_file:
         apply_definition_file(options, options.definition_file, options.export_list)

@@ -15,7 +15,7 @@ from ferrule.formats.pdb.page_sizes import PAGE_SIZES
 from ferrule.formats.pe import headers
 from ferrule.linkers.pe import flag_tables as tables
 from ferrule.linkers.pe.defaults import DEFAULT_MERGES, with_sizes
-from ferrule.linkers.pe.options import FOLD_ALL, FOLD_NOTHING, FOLD_SAFE, Input, Options
+from ferrule.linkers.pe.options import COMMAND_LINE, FOLD_ALL, FOLD_NOTHING, FOLD_SAFE, Input, Options
 
 MACHINES = {name: machine for machine, name in MACHINE_NAMES.items()}
 MACHINES |= {"amd64": MACHINES["x64"], "i386": MACHINES["x86"]}
@@ -29,7 +29,6 @@ GUARD_CHANGES = {  # what each word turns on, and off
 }
 FORCES = {"multiple": "allow_duplicates", "unresolved": "allow_undefined", "multipleres": "allow_duplicate_resources"}
 LTO_LEVELS = {str(level): level for level in range(4)}
-COMMAND_LINE = "the command line"
 NAMED_WARNINGS = ("importeddllmain", "longsections")  # lld's, which ferrule never gives
 SWAP_RUN = {"cd": headers.IMAGE_FILE_REMOVABLE_RUN_FROM_SWAP, "net": headers.IMAGE_FILE_NET_RUN_FROM_SWAP}
 IMAGE_BASE_ALIGNMENT = 64 << 10

@@ -14,6 +14,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from ferrule.formats.coff.export_list import ExportList
 
+COMMAND_LINE = "the command line"  # in messages, where a file could be named instead
 FOLD_NOTHING = "none"
 FOLD_SAFE = "safe"  # only what the address-significance tables allow
 FOLD_ALL = "all"  # also code whose address is taken

@@ -367,9 +367,8 @@ class Scanner:
             section = self.described.get(position)
             parent = self.sections.parent.get(section)
             if parent and not self.associate(section, parent):  # its ancestors may have got their own parents since
-                damaged(
-                    file.coff.section_header(section - file.first_section + 1), 0, b"sections are associated too deeply"
-                )
+                header = file.coff.section_header(section - file.first_section + 1)
+                damaged(header, 0, b"sections are associated too deeply")
             if parent and self.sections.role.get(section) <= LAST_IMAGE_ROLE:
                 self.comdats.append(section)
 

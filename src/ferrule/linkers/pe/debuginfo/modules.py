@@ -15,7 +15,7 @@ from ferrule.core.columns import Column32, clear
 from ferrule.core.digest import DigestTable, digest_of
 from ferrule.core.errors import FerruleError
 from ferrule.core.numbers import align_up
-from ferrule.core.span import Span, c_string, damaged, part, preload, to_bytes, u32
+from ferrule.core.span import Span, c_string, damaged, load_into_cache, part, preload, to_bytes, u32
 from ferrule.formats.codeview.lines import CHECKSUM_FILE_NAME, INLINEE_ID, INLINEES_START, after_checksum, after_inlinee
 from ferrule.formats.codeview.records import (
     CV_SIGNATURE_C13,
@@ -54,6 +54,9 @@ if TYPE_CHECKING:
 
 SECTIONS_AHEAD = 4
 MANY_GLOBALS = 64  # fewer take less time than getting the GIL back
+LARGEST_GATHERED = 16 << 10  # of a module's global records; writing so few by themselves costs more than copying them
+GATHERED_AT_ONCE = 32 << 10
+LARGEST_PRELOADED = 64 << 10  # of a symbol table; most of a larger one is about COMDATs that were discarded
 
 
 @cython.final
@@ -64,6 +67,7 @@ class ModuleTables:
     modules: list[Module]
     module_numbers: dict[int, int]  # by object
     records_stream: Stream
+    gathered: Buffer  # records that come next in that stream
     globals: SymbolIndex
     declarations: DigestTable
     symbol_count: int64_t
@@ -78,6 +82,7 @@ class ModuleTables:
         self.modules = modules
         self.module_numbers = {file.number: number for number, file in enumerate(link.input_objects())}
         self.records_stream = records_stream
+        self.gathered = Buffer(link.arena)
         self.globals = SymbolIndex(link.arena, len(link.sections))
         self.declarations = DigestTable(link.arena)
         self.source_files = source_files
@@ -88,7 +93,7 @@ class ModuleTables:
 
     @cython.cfunc
     @cython.nogil
-    def add_globals(self, offered: GlobalRecords, offset: int64_t) -> int64_t:
+    def add_globals(self, offered: GlobalRecords, offset: int64_t, gathers: cython.bint) -> int64_t:
         """Accept records, to lie from this offset of their stream. Return where they end."""
         start: int64_t = 0
         declaration: int64_t = 0
@@ -104,8 +109,14 @@ class ModuleTables:
             if is_new:
                 self.globals.add(offset, offered.names.get(row), offered.keys.get(row))
                 offset += offered.ends.get(row) - start
+            if is_new and gathers:
+                self.gathered.append(offered.records.part(start, offered.ends.get(row) - start))
             start = offered.ends.get(row)
         return offset
+
+    def write_gathered(self) -> None:
+        self.records_stream.append(self.gathered.view())
+        clear(self.gathered)
 
     @cython.cfunc
     @cython.nogil
@@ -136,6 +147,7 @@ def write_modules(
         return link.relink.module_stages(stages) if link.relink else stages
 
     link.workers.pipeline(sources.objects_with_symbols(), make_stages)
+    tables.write_gathered()
     tables.frames.sort()
     link.counts["Source files"] = len(tables.source_files.list_offsets)
     link.counts["Module symbol records"] = tables.symbol_count
@@ -162,7 +174,8 @@ class ModuleStages:
     no_indices: Column32
     unknown_subsection: int64_t
     has_old_format: cython.bint
-    globals_space: Space
+    gathers_globals: cython.bint
+    globals_space: Space  # unless it does
     writes: list[tuple[Space, memoryview]]
 
     def __init__(
@@ -196,6 +209,8 @@ class ModuleStages:
         self.rewriter.indices, self.rewriter.id_indices = source.merged_indices() if source else (nothing, nothing)
         with file.source, cython.nogil:
             self.find_sections(file)
+            if file.coff.symbols.size <= LARGEST_PRELOADED:
+                load_into_cache(file.coff.symbols)
             for position in range(self.kept.size):
                 ahead = self.kept.peek(position + SECTIONS_AHEAD)
                 preload(file.sections.contents(ahead))
@@ -281,7 +296,10 @@ class ModuleStages:
     def commit(self, file: InputObject) -> None:
         tables, stream = self.tables, self.rewriter.stream
         self.warn_of_unknowns(file)
-        globals_start: int64_t = tables.records_stream.size
+        self.gathers_globals = self.rewriter.offered.records.size <= LARGEST_GATHERED
+        if tables.gathered.size > (GATHERED_AT_ONCE if self.gathers_globals else 0):
+            tables.write_gathered()
+        globals_start = tables.records_stream.size + tables.gathered.size
         with file.source:
             for row in range(self.rewriter.string_fields.size):
                 name = to_bytes(c_string(self.strings, self.rewriter.string_offsets.get(row)))
@@ -299,7 +317,7 @@ class ModuleStages:
 
         module: Module = tables.modules[tables.module_numbers[file.number]]
         module.files = bytes(self.files.view())
-        self.globals_space = tables.records_stream.reserve(globals_end - globals_start)
+        self.globals_space = [] if self.gathers_globals else tables.records_stream.reserve(globals_end - globals_start)
         self.writes = module.reserve_stream(stream.view(), self.lines.view())
 
     @cython.cfunc
@@ -307,7 +325,7 @@ class ModuleStages:
     def add_to_tables(self, globals_start: int64_t) -> int64_t:
         """Return where the module's global records end."""
         self.add_checksums()
-        return self.tables.add_globals(self.rewriter.offered, globals_start)
+        return self.tables.add_globals(self.rewriter.offered, globals_start, self.gathers_globals)
 
     @cython.cfunc
     @cython.nogil
@@ -339,13 +357,11 @@ class ModuleStages:
             self.link.warn_once("symbols in a format older than Visual C++ 7's are skipped", file)
 
     def finish(self, file: InputObject) -> None:
-        if self.rewriter.offered.ends.size < MANY_GLOBALS:
-            self.rewriter.offered.drop_rejected()
-        else:
+        msf = self.tables.records_stream.msf
+        if not self.gathers_globals:
             with cython.nogil:
                 self.rewriter.offered.drop_rejected()
-        msf = self.tables.records_stream.msf
-        msf.fill(self.globals_space, self.rewriter.offered.records.view())
+            msf.fill(self.globals_space, self.rewriter.offered.records.view())
         for space, data in self.writes:
             msf.fill(space, data)
         self.writes = []

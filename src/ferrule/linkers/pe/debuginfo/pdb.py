@@ -76,9 +76,7 @@ class Pdb:
     def object_modules(self) -> list[Module]:
         sources = [file.source for file in self.objects]
         paths = {path: self.paths.of(path) for path in {source.path for source in sources}}
-        return [
-            Module(os.fsencode(each.member) or paths[each.path], paths[each.path]) for each in sources
-        ]
+        return [Module(os.fsencode(each.member) or paths[each.path], paths[each.path]) for each in sources]
 
     def write_modules(self) -> None:
         write_modules(self.link, self.tables, self.type_sources, self.types, self.relocator)
