@@ -10,12 +10,12 @@ import os
 
 from ferrule.core.errors import FerruleError
 from ferrule.formats.coff.constants import MACHINE_NAMES, MAX_ALIGNMENT
-from ferrule.formats.coff.numerals import parse_number
+from ferrule.formats.coff.numerals import parse_number, parse_version
 from ferrule.formats.pdb.page_sizes import PAGE_SIZES
 from ferrule.formats.pe import headers
 from ferrule.linkers.pe import flag_tables as tables
 from ferrule.linkers.pe.defaults import DEFAULT_MERGES, with_sizes
-from ferrule.linkers.pe.options import FOLD_ALL, FOLD_NOTHING, FOLD_SAFE, Input, Options
+from ferrule.linkers.pe.options import COMMAND_LINE, FOLD_ALL, FOLD_NOTHING, FOLD_SAFE, Input, Options
 
 MACHINES = {name: machine for machine, name in MACHINE_NAMES.items()}
 MACHINES |= {"amd64": MACHINES["x64"], "i386": MACHINES["x86"]}
@@ -29,7 +29,6 @@ GUARD_CHANGES = {  # what each word turns on, and off
 }
 FORCES = {"multiple": "allow_duplicates", "unresolved": "allow_undefined", "multipleres": "allow_duplicate_resources"}
 LTO_LEVELS = {str(level): level for level in range(4)}
-COMMAND_LINE = "the command line"
 NAMED_WARNINGS = ("importeddllmain", "longsections")  # lld's, which ferrule never gives
 SWAP_RUN = {"cd": headers.IMAGE_FILE_REMOVABLE_RUN_FROM_SWAP, "net": headers.IMAGE_FILE_NET_RUN_FROM_SWAP}
 IMAGE_BASE_ALIGNMENT = 64 << 10
@@ -62,11 +61,6 @@ def pair(value: str | None, separator: str, form: str) -> tuple[str, str]:
     if not first or not second:
         raise ValueError(f"expected {form}")
     return first, second
-
-
-def version(text: str) -> tuple[int, int]:
-    major, _, minor = text.partition(".")
-    return parse_number(major, 16, base=10), parse_number(minor or "0", 16, base=10)
 
 
 def power_of_two(value: str | None) -> int:
@@ -365,13 +359,13 @@ class FlagReader:
         name, _, number = needed(value).partition(",")
         self.options.subsystem = choose(name, headers.SUBSYSTEMS)
         if number:
-            self.options.subsystem_version = version(number)
+            self.options.subsystem_version = parse_version(number)
 
     def on_version(self, value: str | None) -> None:
-        self.options.image_version = version(needed(value))
+        self.options.image_version = parse_version(needed(value))
 
     def on_osversion(self, value: str | None) -> None:
-        self.options.os_version = version(needed(value))
+        self.options.os_version = parse_version(needed(value))
 
     def on_stack(self, value: str | None) -> None:
         self.options.stack = with_sizes(self.options.stack, [parse_number(n, 64) for n in needed(value).split(",", 1)])

@@ -15,7 +15,7 @@ from ferrule.core.columns import Column32, clear
 from ferrule.core.digest import DigestTable, digest_of
 from ferrule.core.errors import FerruleError
 from ferrule.core.numbers import align_up
-from ferrule.core.span import Span, c_string, damaged, part, preload, to_bytes, u32
+from ferrule.core.span import Span, c_string, damaged, load_into_cache, part, preload, to_bytes, u32
 from ferrule.formats.codeview.lines import CHECKSUM_FILE_NAME, INLINEE_ID, INLINEES_START, after_checksum, after_inlinee
 from ferrule.formats.codeview.records import (
     CV_SIGNATURE_C13,
@@ -54,6 +54,9 @@ if TYPE_CHECKING:
 
 SECTIONS_AHEAD = 4
 MANY_GLOBALS = 64  # fewer take less time than getting the GIL back
+LARGEST_GATHERED = 16 << 10  # of a module's global records; writing so few by themselves costs more than copying them
+GATHERED_AT_ONCE = 32 << 10
+LARGEST_PRELOADED = 64 << 10  # of a symbol table; most of a larger one is about COMDATs that were discarded
 
 
 @cython.final
@@ -64,6 +67,7 @@ class ModuleTables:
     modules: list[Module]
     module_numbers: dict[int, int]  # by object
     records_stream: Stream
+    gathered: Buffer  # records that come next in that stream
     globals: SymbolIndex
     declarations: DigestTable
     symbol_count: int64_t
@@ -78,6 +82,7 @@ class ModuleTables:
         self.modules = modules
         self.module_numbers = {file.number: number for number, file in enumerate(link.input_objects())}
         self.records_stream = records_stream
+        self.gathered = Buffer(link.arena)
         self.globals = SymbolIndex(link.arena, len(link.sections))
         self.declarations = DigestTable(link.arena)
         self.source_files = source_files
@@ -88,7 +93,7 @@ class ModuleTables:
 
     @cython.cfunc
     @cython.nogil
-    def add_globals(self, offered: GlobalRecords, offset: int64_t) -> int64_t:
+    def add_globals(self, offered: GlobalRecords, offset: int64_t, gathers: cython.bint) -> int64_t:
         """Accept records, to lie from this offset of their stream. Return where they end."""
         start: int64_t = 0
         declaration: int64_t = 0
@@ -104,8 +109,14 @@ class ModuleTables:
             if is_new:
                 self.globals.add(offset, offered.names.get(row), offered.keys.get(row))
                 offset += offered.ends.get(row) - start
+            if is_new and gathers:
+                self.gathered.append(offered.records.part(start, offered.ends.get(row) - start))
             start = offered.ends.get(row)
         return offset
+
+    def write_gathered(self) -> None:
+        self.records_stream.append(self.gathered.view())
+        clear(self.gathered)
 
     @cython.cfunc
     @cython.nogil
@@ -130,13 +141,13 @@ class ModuleTables:
 def write_modules(
     link: Link, tables: ModuleTables, sources: TypeSources, types: MergedTypes, relocator: Relocator
 ) -> None:
-    objects = [file for file in link.input_objects() if file.has_codeview and file.number not in sources.unusable]
 
     def make_stages() -> Stages[InputObject]:
         stages = ModuleStages(link, tables, sources, types, relocator)
         return link.relink.module_stages(stages) if link.relink else stages
 
-    link.workers.pipeline(objects, make_stages)
+    link.workers.pipeline(sources.objects_with_symbols(), make_stages)
+    tables.write_gathered()
     tables.frames.sort()
     link.counts["Source files"] = len(tables.source_files.list_offsets)
     link.counts["Module symbol records"] = tables.symbol_count
@@ -160,9 +171,11 @@ class ModuleStages:
     strings: Span
     checksums: Span
     files: Column32
+    no_indices: Column32
     unknown_subsection: int64_t
     has_old_format: cython.bint
-    globals_space: Space
+    gathers_globals: cython.bint
+    globals_space: Space  # unless it does
     writes: list[tuple[Space, memoryview]]
 
     def __init__(
@@ -179,6 +192,7 @@ class ModuleStages:
         self.relocated = Buffer(link.arena)
         self.lines = Buffer(link.arena)
         self.files = Column32(link.arena)
+        self.no_indices = Column32(link.arena)
 
     def start(self, file: InputObject) -> None:
         self.rewriter.start_module(self.tables.module_numbers[file.number])
@@ -191,10 +205,12 @@ class ModuleStages:
 
     def prepare(self, file: InputObject) -> None:
         self.start(file)
-        source, nothing = self.sources.by_object.get(file.number), Column32(self.link.arena)
+        source, nothing = self.sources.by_object.get(file.number), self.no_indices
         self.rewriter.indices, self.rewriter.id_indices = source.merged_indices() if source else (nothing, nothing)
         with file.source, cython.nogil:
             self.find_sections(file)
+            if file.coff.symbols.size <= LARGEST_PRELOADED:
+                load_into_cache(file.coff.symbols)
             for position in range(self.kept.size):
                 ahead = self.kept.peek(position + SECTIONS_AHEAD)
                 preload(file.sections.contents(ahead))
@@ -209,14 +225,15 @@ class ModuleStages:
             role = file.sections.role.get(section)
             if role == CODEVIEW_SYMBOLS and file.sections.state.get(section) == LIVE:
                 self.kept.append(section)
-            elif (
-                role == FRAME_DATA
-                and file.sections.state.get(section) == LIVE
-                and file.sections.data_offset.get(section)
-            ):
-                self.relocator.relocate(
-                    file, section, self.old_frames, self.old_frames.append(file.sections.contents(section))
-                )
+            elif role == FRAME_DATA and file.sections.state.get(section) == LIVE:
+                self.add_old_frames(file, section)
+
+    @cython.cfunc
+    @cython.nogil
+    def add_old_frames(self, file: InputObject, section: int64_t) -> None:
+        if file.sections.data_offset.get(section):
+            start = self.old_frames.append(file.sections.contents(section))
+            self.relocator.relocate(file, section, self.old_frames, start)
 
     @cython.cfunc
     @cython.nogil
@@ -279,7 +296,10 @@ class ModuleStages:
     def commit(self, file: InputObject) -> None:
         tables, stream = self.tables, self.rewriter.stream
         self.warn_of_unknowns(file)
-        globals_start: int64_t = tables.records_stream.size
+        self.gathers_globals = self.rewriter.offered.records.size <= LARGEST_GATHERED
+        if tables.gathered.size > (GATHERED_AT_ONCE if self.gathers_globals else 0):
+            tables.write_gathered()
+        globals_start = tables.records_stream.size + tables.gathered.size
         with file.source:
             for row in range(self.rewriter.string_fields.size):
                 name = to_bytes(c_string(self.strings, self.rewriter.string_offsets.get(row)))
@@ -295,17 +315,17 @@ class ModuleStages:
         tables.symbol_count += self.rewriter.count
         tables.offered_count += self.rewriter.offered.ends.size
 
-        module = tables.modules[tables.module_numbers[file.number]]
+        module: Module = tables.modules[tables.module_numbers[file.number]]
         module.files = bytes(self.files.view())
-        self.globals_space = tables.records_stream.reserve(globals_end - globals_start)
-        self.writes = module.reserve_stream(tables.records_stream.msf, stream.view(), self.lines.view())
+        self.globals_space = [] if self.gathers_globals else tables.records_stream.reserve(globals_end - globals_start)
+        self.writes = module.reserve_stream(stream.view(), self.lines.view())
 
     @cython.cfunc
     @cython.nogil
     def add_to_tables(self, globals_start: int64_t) -> int64_t:
         """Return where the module's global records end."""
         self.add_checksums()
-        return self.tables.add_globals(self.rewriter.offered, globals_start)
+        return self.tables.add_globals(self.rewriter.offered, globals_start, self.gathers_globals)
 
     @cython.cfunc
     @cython.nogil
@@ -325,6 +345,7 @@ class ModuleStages:
             self.files.append(self.tables.list_offsets.get(number))
             at = after_checksum(self.checksums, at)
 
+    @cython.cfunc
     def warn_of_unknowns(self, file: InputObject) -> None:
         for kind in sorted(set(self.rewriter.unknown_kinds.to_list())) if self.rewriter.unknown_kinds.size else ():
             self.link.warn_once(f"symbol records of the unknown kind {kind:#06x} are skipped", file)
@@ -336,11 +357,11 @@ class ModuleStages:
             self.link.warn_once("symbols in a format older than Visual C++ 7's are skipped", file)
 
     def finish(self, file: InputObject) -> None:
-        if self.rewriter.offered.ends.size < MANY_GLOBALS:
-            self.rewriter.offered.drop_rejected()
-        else:
+        msf = self.tables.records_stream.msf
+        if not self.gathers_globals:
             with cython.nogil:
                 self.rewriter.offered.drop_rejected()
-        for space, data in [(self.globals_space, self.rewriter.offered.records.view()), *self.writes]:
-            self.tables.records_stream.msf.fill(space, data)
+            msf.fill(self.globals_space, self.rewriter.offered.records.view())
+        for space, data in self.writes:
+            msf.fill(space, data)
         self.writes = []
