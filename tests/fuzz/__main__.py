@@ -66,7 +66,7 @@ def guide(folder, options):
         "ASAN_OPTIONS": "detect_leaks=0:allocator_may_return_null=1:malloc_context_size=0:quarantine_size_mb=16",
     }
     flags = [f"-timeout={WALL_SECONDS}", f"-rss_limit_mb={MEMORY >> 20}"]
-    flags += [f"-max_len={LARGEST_FILE}", "-reload=0", "-len_control=0"]
+    flags += [f"-max_len={LARGEST_FILE}", "-reload=0", "-len_control=0", "-handle_xfsz=0"]
     for name in options.formats or sorted(folder.cases()):
         command = [sys.executable, "-m", "tests.fuzz.guided", folder.path, folder.scratch, name]
         command += [str(options.seconds), *flags]

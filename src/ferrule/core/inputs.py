@@ -110,6 +110,8 @@ class InputFiles:
         return [source for first in sorted(batches) for source in batches[first]]
 
     def read(self, path: str) -> Source:
+        if "\0" in path:  # it came from inside another file
+            raise FerruleError(f"cannot open {path!r}: a file's name cannot have a null")
         try:
             descriptor = os.open(path, os.O_RDONLY)
             try:

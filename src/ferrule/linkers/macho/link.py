@@ -18,6 +18,7 @@ from ferrule.linkers.macho.defaults import check_options, find_architecture, for
 from ferrule.linkers.macho.hints import Hints
 from ferrule.linkers.macho.image import Image
 from ferrule.linkers.macho.layout import Layout
+from ferrule.linkers.macho.load import Loader
 from ferrule.linkers.macho.options import Options, or_standard_output
 from ferrule.linkers.macho.relocations import RelocationError
 from ferrule.linkers.macho.state import Link
@@ -130,11 +131,11 @@ def link_slices(links: list[Link], file: OutputFile, timings: Timings) -> str:
     return maps
 
 
-def run_passes(link: Link, file: OutputFile, start: int, timings: Timings) -> str:
+def resolve_symbols(link: Link, timings: Timings) -> tuple[Loader, list[int]]:
+    """The first passes, which `why` runs too. The list has the symbols that are errors if live code uses them."""
     run = timings.run
 
-    with link.workers.meanwhile(recycling(link.options.output)):
-        loader = run(complete.load_inputs, link)
+    loader = run(complete.load_inputs, link)
     run(complete.compile_bitcode, link, loader)
     run(complete.add_linker_symbols, link, loader)
     run(complete.merge_objc_categories, link, loader)
@@ -142,7 +143,14 @@ def run_passes(link: Link, file: OutputFile, start: int, timings: Timings) -> st
     run(complete.allocate_commons, link)
     run(complete.define_aliases, link)
     run(complete.choose_exports, link)
-    undefined = run(complete.settle_undefined, link)
+    return loader, run(complete.settle_undefined, link)
+
+
+def run_passes(link: Link, file: OutputFile, start: int, timings: Timings) -> str:
+    run = timings.run
+
+    with link.workers.meanwhile(recycling(link.options.output)):
+        loader, undefined = resolve_symbols(link, timings)
     # Every symbol has its definition.
 
     with link.workers.meanwhile(link.relink.save_names if link.relink else None):

@@ -10,6 +10,7 @@ from ferrule.formats.coff import constants as coff
 from ferrule.formats.pe.headers import MAX_SECTIONS, ImageSection, headers_size
 from ferrule.linkers.pe import placement
 from ferrule.linkers.pe.groups import LAST, Group
+from ferrule.linkers.pe.input_object import InputObject
 from ferrule.linkers.pe.relocate import find_base_relocations
 from ferrule.linkers.pe.state import Link
 
@@ -256,6 +257,16 @@ def add_base_relocations(link: Link, layout: Layout, output: OutputSection) -> N
     output.groups.append(group)
 
 
+def origin_of(link: Link, section: int) -> InputObject:
+    """The linker makes the section of a common block, but an object asked for it."""
+    file, defined_in = link.objects[link.sections.file[section]], link.symbols.section.to_list()
+    return (
+        link.objects[link.symbols.file[defined_in.index(section)]]
+        if file.is_synthetic and section in defined_in
+        else file
+    )
+
+
 def place_output(link: Link, layout: Layout, output: OutputSection) -> None:
     if any(placement.has_bytes(link.sections, layout.order, run) for run in output.runs()):
         layout.outputs.append(output)
@@ -267,7 +278,7 @@ def place_output(link: Link, layout: Layout, output: OutputSection) -> None:
     if end > placement.MAX_IMAGE_SIZE:
         members = (layout.order[position] for run in output.runs() for position in run)
         largest = max(members, key=link.sections.size.__getitem__)
-        file = link.objects[link.sections.file[largest]]
+        file = origin_of(link, largest)
         raise FerruleError(
             f"section {printable(output.name)} takes the image past 2 GiB, the most that Windows loads; "
             f"its largest part, of {link.sections.size[largest]} bytes, is from {file}"

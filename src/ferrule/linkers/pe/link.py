@@ -13,6 +13,7 @@ from ferrule.linkers.pe.debug_directory import add_debug_directory
 from ferrule.linkers.pe.defaults import completed
 from ferrule.linkers.pe.image import Image, complete_tables, sign_image, write_image
 from ferrule.linkers.pe.layout import lay_out
+from ferrule.linkers.pe.load import Loader
 from ferrule.linkers.pe.options import Options
 from ferrule.linkers.pe.state import Link
 
@@ -68,15 +69,20 @@ def link_with_page_size(options: Options, page_size: int, diagnostics: Diagnosti
     return link_incrementally(completed(options), diagnostics, attempt)
 
 
+def resolve_symbols(link: Link, timings: Timings) -> tuple[Loader, list[int]]:
+    """The first passes, which `why` runs too. The list has the symbols that nothing defines."""
+    loader = timings.run(complete.load_inputs, link)
+    timings.run(complete.load_required_symbols, link, loader)
+    # The set of input files is final.
+    timings.run(complete.allocate_commons, link)
+    return loader, timings.run(complete.resolve_undefined, link)
+
+
 def run_passes(link: Link, timings: Timings) -> None:
     run = timings.run
 
     with link.workers.meanwhile(recycling(link.output_path, link.options.pdb_path)):
-        loader = run(complete.load_inputs, link)
-    run(complete.load_required_symbols, link, loader)
-    # The set of input files is final.
-    run(complete.allocate_commons, link)
-    undefined = run(complete.resolve_undefined, link)
+        loader, undefined = resolve_symbols(link, timings)
     run(optional.check_symbols, link, loader.resolver.duplicates, undefined)
     exported = run(exports.choose_exports, link)
     # Every symbol has its definition.

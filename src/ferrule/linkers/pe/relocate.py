@@ -233,7 +233,9 @@ class Relocator:
         symbol = file.symbol_ids[index]
         name = self.link.display(file.symbols.name[symbol] if symbol else file.coff.symbol_name(index))
         where = f"{file}: the relocation at {printable(file.section_name(section))}+{place:#x}"
-        return FerruleError(f"{where} {complaint.decode().format(name)}")
+        definer = self.link.objects[file.symbols.file[symbol]] if symbol else file
+        definition = "" if definer is file or definer.is_synthetic else f"\n>>> defined in {definer}"
+        return FerruleError(f"{where} {complaint.decode().format(name)}{definition}")
 
 
 @cython.cfunc

@@ -7,9 +7,11 @@ import os
 from ferrule.core.errors import Diagnostics, FerruleError, FormatError
 from ferrule.core.inputs import InputFiles
 from ferrule.core.outputs import Outputs
+from ferrule.core.timing import Timings
 from ferrule.formats.macho import constants
-from ferrule.linkers.macho import complete, optimise, tables
+from ferrule.linkers.macho import optimise, tables
 from ferrule.linkers.macho.defaults import check_options, find_architecture, for_architecture
+from ferrule.linkers.macho.link import resolve_symbols
 from ferrule.linkers.macho.messages import explain_damage, explain_relocation, source_line
 from ferrule.linkers.macho.options import Options
 from ferrule.linkers.macho.placement import symbol_covering
@@ -54,14 +56,7 @@ class MachProgram(Program):
 
     def run_passes(self, link: Link) -> None:
         """Undefined and duplicate symbols are no errors here: they are often the reason for asking."""
-        self.loader = complete.load_inputs(link)
-        complete.compile_bitcode(link, self.loader)
-        complete.add_linker_symbols(link, self.loader)
-        complete.merge_objc_categories(link, self.loader)
-        complete.allocate_commons(link)
-        complete.define_aliases(link)
-        complete.choose_exports(link)
-        complete.settle_undefined(link)
+        self.loader, _ = resolve_symbols(link, Timings())
         self.graph, self.roots = optimise.graph_and_roots(link, optimise.read_unwinding(link))
         if link.options.dead_strip:
             strip_unreachable(link.tables, self.graph, self.roots)

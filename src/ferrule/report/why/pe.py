@@ -5,12 +5,14 @@ from __future__ import annotations
 from ferrule.core.columns import Column32
 from ferrule.core.errors import Diagnostics
 from ferrule.core.outputs import Outputs
+from ferrule.core.timing import Timings
 from ferrule.formats.coff.constants import IMAGE_SCN_LNK_COMDAT
 from ferrule.formats.coff.short_import import IMPORT_PREFIX
 from ferrule.formats.coff.symbol_names import defined_names
-from ferrule.linkers.pe import complete, exports, mingw
+from ferrule.linkers.pe import exports, mingw
 from ferrule.linkers.pe.defaults import completed
 from ferrule.linkers.pe.input_object import SyntheticObject
+from ferrule.linkers.pe.link import resolve_symbols
 from ferrule.linkers.pe.options import Options
 from ferrule.linkers.pe.references import find_references
 from ferrule.linkers.pe.sections import FIRST_SECTION, LIVE
@@ -44,10 +46,7 @@ class PeProgram(Program):
     def run_passes(self, link: Link) -> None:
         """Undefined and duplicate symbols are no errors here: they are often the reason for asking."""
         link.options.save_lto_objects = False
-        self.loader = complete.load_inputs(link)
-        complete.load_required_symbols(link, self.loader)
-        complete.allocate_commons(link)
-        complete.resolve_undefined(link)
+        self.loader, _ = resolve_symbols(link, Timings())
         exports.choose_exports(link)
         if link.options.mingw:
             mingw.keep_personalities(link)
