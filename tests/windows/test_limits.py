@@ -139,3 +139,28 @@ def test_global_symbols_of_small_and_large_modules_are_all_found():
 
 def test_a_path_from_the_root_of_a_drive_is_not_taken_to_be_relative():
     assert FullPaths(None).of("\\sdk\\a.c") == b"/sdk/a.c"
+
+
+def test_a_huge_common_block_is_blamed_on_its_object():
+    huge = assemble("huge", ".comm block, 0xc0000000")
+    assert "is from huge.obj" in link_error(assemble("main", START), huge, *BARE)
+
+
+@pytest.mark.parametrize("odd", ['"dw"\n.zero 12', '"dr"\n.p2align 4\n.zero 12', '"dr"\n.zero 5'])
+def test_a_broken_exception_table_is_blamed_on_its_object(odd):
+    sound = assemble("sound", f'{START}.section .pdata,"dr"\n.zero 12\n')
+    assert "odd.obj: the .pdata" in link_error(sound, assemble("odd", f".section .pdata$odd,{odd}\n"), *BARE)
+
+
+@pytest.mark.parametrize("use", ["/export:gone", "user.obj"])
+def test_a_definition_that_is_not_in_the_image_is_blamed_on_its_object(use):
+    assemble("user", ".data\n.quad gone\n")
+    definer = assemble("definer", '.section .removed,"drn"\n.globl gone\ngone: .byte 1\n')
+    message = link_error(assemble("main", START), definer, use, *BARE)
+    assert "gone, whose section was discarded" in message and "defined in definer.obj" in message
+
+
+def test_a_thin_member_whose_name_has_a_null():
+    header = b"%-16s%-32s%-10d`\n"
+    Path("thin.lib").write_bytes(b"!<thin>\n" + header % (b"a\0b.obj/", b"0", 100))
+    assert "cannot open" in link_error(assemble("main", START), "/wholearchive:thin.lib", *BARE)

@@ -12,7 +12,7 @@ from ferrule.core.errors import FerruleError
 from ferrule.core.numbers import MAX_U32
 from ferrule.core.outputs import OutputFile
 from ferrule.formats.coff import constants as coff
-from ferrule.formats.coff.object import SHORT_NAME_SIZE, STRING_TABLE_SIZE_FIELD
+from ferrule.formats.coff.object import SHORT_NAME_SIZE, STRING_TABLE_SIZE_FIELD, section_alignment
 from ferrule.formats.pe import headers as pe
 from ferrule.formats.pe import imports, load_configuration
 from ferrule.formats.pe.tables import sort_by_address
@@ -159,11 +159,18 @@ def sort_exceptions(image: Image, rva: int, size: int) -> None:
     sections, groups = image.link.sections, image.groups_of(b".pdata")
     if size % entry_size or any(group.characteristics != groups[0].characteristics for group in groups):
         members = (image.layout.order[position] for group in groups for position in group.members)
-        odd = next((section for section in members if sections.size[section] % entry_size), None)
-        culprit = f"{image.link.objects[sections.file[odd]]}: " if odd else ""
-        raise FerruleError(f"{culprit}the .pdata sections do not make one table of {entry_size}-byte entries")
+        culprit = image.link.objects[sections.file[max(members, key=lambda section: oddness(image.link, section))]]
+        raise FerruleError(f"{culprit}: the .pdata sections do not make one table of {entry_size}-byte entries")
     if size and groups[0].characteristics & coff.IMAGE_SCN_CNT_INITIALIZED_DATA:
         sort_by_address(image.data, image.layout.file_offset(rva), size, entry_size)
+
+
+def oddness(link: Link, section: int) -> tuple[bool, bool, int]:
+    """Rank the ways in which a section can break the exception table."""
+    group = link.groups.all[link.sections.group[section]]
+    has_part_entry = link.sections.size[section] % link.architecture.exception_entry_size != 0
+    alignment = section_alignment(link.sections.characteristics[section])
+    return has_part_entry, group.characteristics != coff.READ_ONLY_DATA, alignment
 
 
 def add_symbol_table(image: Image) -> None:

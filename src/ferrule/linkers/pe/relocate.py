@@ -243,7 +243,8 @@ class Relocator:
 @cython.nogil
 def names_a_label(file: InputObject, record: Span) -> cython.bint:
     """MSVC can leave a discarded function's catch handler behind, with its way back to `$LN7`. Nothing runs it."""
-    return storage_class(file.coff.symbol(target_index(file, record))) == IMAGE_SYM_CLASS_LABEL
+    index = target_index(file, record)
+    return not file.symbol_ids.get(index) and storage_class(file.coff.symbol(index)) == IMAGE_SYM_CLASS_LABEL
 
 
 @cython.cfunc
