@@ -6,9 +6,9 @@ import sys
 
 from ferrule import __version__
 from ferrule.api import ir
-from ferrule.cli.report import Reporter, print_times
+from ferrule.cli.report import Reporter, print_bytes, print_times
 from ferrule.core.arguments import expand_response_files, split_gnu
-from ferrule.core.errors import FerruleError, file_error
+from ferrule.core.errors import FerruleError
 from ferrule.ir.flags import Command
 from ferrule.ir.link import LinkResult
 from ferrule.ir.options import STANDARD_STREAM
@@ -50,21 +50,11 @@ def run(arguments: list[str], reporter: Reporter) -> LinkResult | None:
         raise FerruleError("bitcode is not for a terminal: give -o FILE, -S for text, or -f to write it anyway")
     reporter.verbose = "v" in command
     result = ir.run(command, reporter.diagnostics)
-    write_standard_output(result.data)
+    print_bytes(result.data)
     if "time" in command:
         sys.stdout = sys.stderr  # the module may be on standard output
         print_times(result.timings.seconds, result.timings.elapsed())
     return result
-
-
-def write_standard_output(data: bytes | bytearray) -> None:
-    try:
-        with open(sys.stdout.fileno(), "wb", closefd=False) as stream:
-            stream.write(data)
-    except BrokenPipeError:
-        raise
-    except OSError as error:
-        raise file_error("write", "standard output", error) from error
 
 
 def main() -> None:

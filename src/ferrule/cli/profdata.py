@@ -6,9 +6,9 @@ import sys
 
 from ferrule import __version__
 from ferrule.api import profiles
-from ferrule.cli.report import Reporter
+from ferrule.cli.report import Reporter, print_bytes
 from ferrule.core.arguments import expand_response_files, split_gnu
-from ferrule.core.errors import FerruleError, file_error
+from ferrule.core.errors import FerruleError
 
 BANNER = f"Ferrule {__version__} (compatible with LLVM version 22.1.8)"
 HELP = """\
@@ -27,16 +27,6 @@ merge  --for COMPILER         write what clang-19 or rustc-1.95 reads   --text  
 show   --all-functions, --function=PART, --counts, --ic-targets, --memop-sizes, --detailed-summary, --topn=N
 
 The manual lists them all, in docs/profiles.md."""
-
-
-def print_bytes(data: bytes | memoryview) -> None:
-    try:
-        with open(sys.stdout.fileno(), "wb", closefd=False) as stream:
-            stream.write(data)
-    except BrokenPipeError:
-        raise
-    except OSError as error:
-        raise file_error("write", "to standard output", error) from error
 
 
 def run(arguments: list[str], reporter: Reporter) -> object:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 
-from ferrule.core.errors import Diagnostics, FerruleError
+from ferrule.core.errors import Diagnostics, FerruleError, file_error
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -80,6 +80,16 @@ def paint(text: str, colour: str, stream: TextIO | None = None) -> str:
 def as_text(name: str) -> str:
     """Keep a name from a file from starting a new line, or sending commands to the terminal."""
     return name if name.isprintable() else "".join(each if each.isprintable() else ascii(each)[1:-1] for each in name)
+
+
+def print_bytes(data: bytes | bytearray | memoryview) -> None:
+    try:
+        with open(sys.stdout.fileno(), "wb", closefd=False) as stream:
+            stream.write(data)
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise file_error("write", "to standard output", error) from error
 
 
 def print_times(seconds: dict[str, float], total: float) -> None:
