@@ -85,6 +85,7 @@ def test_anything_else_is_kept_as_it_came(serve, objects):
         SCCACHE_KEY + "3": sccache_entry(lambda data: zstandard.compress(data) * 2, obj=objects[0]),
         SCCACHE_KEY + "4": sccache_entry(bytes, obj=objects[0]),
         SCCACHE_KEY + "5": sccache_entry(obj=objects[0])[:-5],
+        SCCACHE_KEY + "6": b"PK\x03\x04 bytes that no member has" + sccache_entry(),
     }
     server = serve()
     for key, value in entries.items():

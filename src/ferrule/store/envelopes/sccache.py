@@ -41,7 +41,7 @@ def members_of(entry: bytes) -> list[tuple[zipfile.ZipInfo, bytes]]:
             members = archive.infolist()
             overlap = sum(member.compress_size for member in members) > len(entry)
             repeat = len(set(archive.namelist())) < len(members)
-            if overlap or repeat or archive.comment or not all(map(is_plain, members)):
+            if not members or overlap or repeat or archive.comment or not all(map(is_plain, members)):
                 raise NotAnEnvelopeError
             return [(member, archive.read(member)) for member in members]
     except (zipfile.BadZipFile, ValueError, EOFError, OverflowError, RuntimeError) as error:
