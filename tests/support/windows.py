@@ -17,6 +17,7 @@ ARM64 = "aarch64-pc-windows-msvc"
 MINGW = "x86_64-w64-mingw32"
 START = ".text\n.globl main\nmain: ret\n"
 BARE = ("/entry:main", "/subsystem:console")
+WINE_DID_NOT_START = "ShellExecuteEx failed: Internal error"  # it says this once in a while, even of a sound program
 SYSTEM_LIBRARIES = """
     advapi32 bcrypt comdlg32 dbghelp gdi32 kernel32 ntdll ole32 oleaut32 shell32 user32 userenv uuid winspool ws2_32
 """.split()
@@ -102,7 +103,11 @@ def wine_environment():
 
 
 def wine(*command, status=0):
-    return run("wine", *command, env=wine_environment(), status=status).out
+    result = run("wine", *command, env=wine_environment(), status=None)
+    if WINE_DID_NOT_START in result.out + result.err:
+        result = run("wine", *command, env=wine_environment(), status=None)
+    assert status in (None, result.status), f"{command} exited with {result.status}\n{result.out}{result.err}"
+    return result.out
 
 
 def read_object(*arguments):
