@@ -1,11 +1,12 @@
 """Small inputs that ask for endless work get a quick answer."""
 
+import os
 import zlib
 
 import pytest
 
 from tests.support import macho, windows
-from tests.support.commands import run, write
+from tests.support.commands import peak_memory, run, write
 from tests.support.profiles import Function, name_list, raw_profile, uleb
 from tests.support.store import make_build
 
@@ -101,3 +102,22 @@ def test_a_thin_archive_that_holds_itself():
     assert "b.a" in refusal("ferrule-lib", "b.a", "/out:c.lib")
     assert "b.a" in refusal("ferrule-ir-link", "b.a", "-o", "out.bc")
     assert run(*LIMITS, *MACOS, "-force_load", "b.a", status=None).status in (0, 1)
+
+
+def link_of_stored_zeros(size):
+    """The zeros come before other data in their section, so the image must hold them."""
+    source = f'.section .big$a,"bw"; .zero {size}; .section .big$b,"dw"; .byte 1'
+    return "ferrule-link", "/dll", "/noentry", "/out:out.dll", "/merge:.big=.data", windows.assemble("zeros", source)
+
+
+def test_zeros_that_the_image_must_hold_take_little_memory():
+    size = 800 << 20
+    baseline = peak_memory(*link_of_stored_zeros(1))
+    assert peak_memory(*link_of_stored_zeros(size)) < baseline + size // 2
+    assert os.path.getsize("out.dll") > size
+    os.remove("out.dll")
+
+
+def test_an_image_that_does_not_fit_in_memory_names_its_largest_part():
+    error = refusal(*link_of_stored_zeros(2_100_000_000))
+    assert "out of memory for an image" in error and "2100000000 bytes, is from zeros.obj" in error

@@ -15,7 +15,7 @@ from ferrule.core.errors import Diagnostics
 from ferrule.profiles.inputs import Input
 from ferrule.profiles.merge import merge
 from ferrule.profiles.options import MergeOptions
-from tests.support.commands import FERRULE_BIN, write
+from tests.support.commands import FERRULE_BIN, peak_memory, write
 from tests.support.profiles import (
     CALLS,
     ENTRY_FIRST,
@@ -238,14 +238,11 @@ def test_a_long_merge_shows_progress_on_a_terminal():
     assert counts_in("out") == {"f": [2]}
 
 
-def peak_memory(inputs):
-    process = subprocess.Popen([FERRULE_BIN / "ferrule-profdata", "merge", "-j1", *inputs, "-o", "out"])
-    _, process.returncode, usage = os.wait4(process.pid, 0)
-    assert process.returncode == 0
-    return usage.ru_maxrss
+def memory_to_merge(inputs):
+    return peak_memory("ferrule-profdata", "merge", "-j1", *inputs, "-o", "out")
 
 
 def test_memory_does_not_grow_with_the_inputs():
     write("raw", raw_profile([Function(f"f{n}", [1] * 200) for n in range(100)]))
     profdata("merge", "raw", "-o", "indexed")
-    assert peak_memory(["raw", "indexed"] * 500) < 1.2 * peak_memory(["raw", "indexed"] * 50)
+    assert memory_to_merge(["raw", "indexed"] * 500) < 1.2 * memory_to_merge(["raw", "indexed"] * 50)

@@ -48,6 +48,14 @@ def run(*command, status=0, env=None, cwd=None):
     return result
 
 
+def peak_memory(program, *arguments):
+    """Run one of ferrule's commands, and return its largest resident size in bytes."""
+    process = subprocess.Popen([FERRULE_BIN / program, *arguments])
+    _, process.returncode, usage = os.wait4(process.pid, 0)
+    assert process.returncode == 0
+    return usage.ru_maxrss << 10
+
+
 def read_back(file):
     file.seek(0)
     return file.read().decode(errors="replace").replace("\r\n", "\n")

@@ -36,6 +36,7 @@ from ferrule.core.clock import microseconds
 MAX_MAPS = 32768  # Linux allows a process about twice as many, and memory and libraries need some
 RESERVED = -1  # in the table, for a map that is being made; a free slot ends at zero
 SMALLEST_POPULATED = 32 << 10
+LARGEST_POPULATED = 256 << 20  # a tiny input can ask for gigabytes of zeros, which are never written
 MADV_POPULATE_WRITE = 23  # from Linux 5.14; an older one refuses it, which does no harm
 MADV_HUGEPAGE = 14
 MADV_NOHUGEPAGE = 15
@@ -145,6 +146,7 @@ def populate(data: cython.p_uchar, size: int64_t) -> None:
     That is cheaper than a fault for each page. It also avoids two for a page that is read before it is written, the
     second of which interrupts every other thread.
     """
+    size = min(size, LARGEST_POPULATED)
     start, end = cython.cast(int64_t, data) & -page_size, cython.cast(int64_t, data) + size
     if is_linux and size >= SMALLEST_POPULATED:
         take_huge_pages((start + HUGE_PAGE_SIZE - 1) & -HUGE_PAGE_SIZE, (end + HUGE_PAGE_SIZE - 1) & -HUGE_PAGE_SIZE)

@@ -276,15 +276,19 @@ def place_output(link: Link, layout: Layout, output: OutputSection) -> None:
         end, run_data_end = placement.place(link.sections, layout.order, run, end, output.number, layout.padding)
         data_end = max(data_end, run_data_end)
     if end > placement.MAX_IMAGE_SIZE:
-        members = (layout.order[position] for run in output.runs() for position in run)
-        largest = max(members, key=link.sections.size.__getitem__)
-        file = origin_of(link, largest)
         raise FerruleError(
             f"section {printable(output.name)} takes the image past 2 GiB, the most that Windows loads; "
-            f"its largest part, of {link.sections.size[largest]} bytes, is from {file}"
+            + largest_part(link, layout, output)
         )
     output.virtual_size = end - output.rva
     output.raw_size = aligned(data_end - output.rva, link.options.file_alignment)
     output.file_offset = layout.file_size
     layout.file_size += output.raw_size
     layout.size_of_image = aligned(end, link.options.section_alignment)
+
+
+def largest_part(link: Link, layout: Layout, output: OutputSection) -> str:
+    """Say which input is to blame for a section's size."""
+    members = (layout.order[position] for run in output.runs() for position in run)
+    largest = max(members, key=link.sections.size.__getitem__)
+    return f"its largest part, of {link.sections.size[largest]} bytes, is from {origin_of(link, largest)}"
