@@ -1,4 +1,5 @@
 PYTHON ?= python3
+ONE_IN ?= 1
 BIN := .venv/bin
 PYTEST := $(BIN)/python -m pytest -q --numprocesses auto
 SANITIZED := build/sanitized
@@ -31,7 +32,7 @@ test: build
 test-sanitized: build
 	FERRULE_SANITIZE=undefined $(BIN)/python setup.py --quiet build --build-lib $(SANITIZED)
 	$(BIN)/python -m compileall -q $(SANITIZED)
-	PYTHONPATH="$(abspath $(SANITIZED))" $(PYTEST) $(addprefix --ignore=tests/,$(MOSTLY_OTHER_PROGRAMS))
+	PYTHONPATH="$(abspath $(SANITIZED))" $(PYTEST) --one-in=$(ONE_IN) $(addprefix --ignore=tests/,$(MOSTLY_OTHER_PROGRAMS))
 
 # Builds the sdist and the wheel, installs them outside the checkout, and runs every command. It compiles everything.
 test-install: .venv/installed

@@ -1,4 +1,3 @@
-import os
 import zlib
 
 import pytest
@@ -8,9 +7,13 @@ pytest.register_assert_rewrite("tests.support")
 NEVER_LEFT_OUT = ("tests/core/", "tests/fuzz/test_quick.py")
 
 
-def pytest_collection_modifyitems(items):
-    """FERRULE_TEST_ONE_IN=4 runs a quarter of the tests, and always the same ones."""
-    share = int(os.environ.get("FERRULE_TEST_ONE_IN", 1))
+def pytest_addoption(parser):
+    # Not a variable of the environment, which the tests that run pytest themselves would pass on.
+    parser.addoption("--one-in", type=int, default=1, metavar="N", help="run one test in N, and always the same ones")
+
+
+def pytest_collection_modifyitems(config, items):
+    share = config.getoption("one_in")
     items[:] = [
         item
         for item in items
