@@ -138,7 +138,7 @@ def test_global_symbols_of_small_and_large_modules_are_all_found():
 
 
 def test_a_path_from_the_root_of_a_drive_is_not_taken_to_be_relative():
-    assert FullPaths(None).of("\\sdk\\a.c") == b"/sdk/a.c"
+    assert FullPaths(None).of(b"\\sdk\\a.c") == b"/sdk/a.c"
 
 
 def test_a_huge_common_block_is_blamed_on_its_object():

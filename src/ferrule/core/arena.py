@@ -9,9 +9,10 @@ from cython.cimports.libc.stdint import int64_t
 
 from ferrule.core.host import fresh_memory
 from ferrule.core.numbers import align_up
-from ferrule.core.span import CACHE_LINE, Span, borrow
+from ferrule.core.span import CACHE_LINE, Span, borrow, rest
 
 BLOCK_SIZE = 64 << 20
+SMALLEST_REUSED = 512 << 10  # smaller columns mostly reserve room that they never touch
 
 
 def fresh_block(size: int) -> memoryview:
@@ -27,6 +28,7 @@ class Arena:
     held: list[memoryview]
     block: Span
     used: int64_t
+    returned: Span  # backed memory, zeroed again
 
     def __init__(self) -> None:
         self.held = []
@@ -44,6 +46,9 @@ class Arena:
         """Return zeroed memory."""
         # An odd number of lines keeps the same row of equally long columns from competing for one cache set.
         size = align_up(size, CACHE_LINE) | CACHE_LINE
+        if SMALLEST_REUSED <= size <= self.returned.size:
+            start, self.returned = self.returned.data, rest(self.returned, size)
+            return Span(start, size)
         if size > self.block.size - self.used:
             # This may let another thread in, so change nothing before.
             block = self.hold(fresh_block(size))

@@ -13,7 +13,7 @@ from cython.cimports.libc.stdint import int64_t, uint64_t
 from cython.cimports.libc.string import memcpy, memset
 
 from ferrule.core.arena import Arena
-from ferrule.core.mapping import populate
+from ferrule.core.mapping import LARGEST_POPULATED, populate
 from ferrule.core.numbers import MAX_U8, MAX_U32, narrow
 from ferrule.core.span import Span, part, to_bytes
 
@@ -21,6 +21,7 @@ MIN_CAPACITY = 16
 TINY_ROWS = 256
 PLENTY_OF_ROWS = 1 << 16
 STEP_SIZE = 128 << 10
+LONG_SIZE = 512 << 10  # backing more memory takes too long to hold the GIL
 MAX_ROWS = 1 << 40
 
 
@@ -40,7 +41,10 @@ class Column:
         self.arena = arena
         self.row_size = row_size
         self.reserve(size)
-        self.resize(size)
+        if size * row_size < LONG_SIZE:
+            self.resize(size)
+        else:
+            self.add_zeros(size)
 
     def __len__(self) -> int:
         return self.size
@@ -54,12 +58,29 @@ class Column:
             self.resize(self.size + count)
         return self.size - count
 
+    def add_sparse(self, count: int64_t) -> None:
+        """Give an empty column rows of which few will be touched, so that their memory is not backed."""
+        assert not self.size and not self.dirty
+        self.reserve(count)
+        self.size = count
+        self.ready = max(self.ready, count)
+
     def expect_rows(self, count: int64_t, room: int64_t) -> None:
         """Have the memory for this many rows backed now, so that adding them later takes no time."""
         with cython.nogil:
             self.reserve(max(count, room))
             populate(self.data, count * self.row_size)
             self.ready = max(self.ready, count)
+
+    def give_back(self) -> None:
+        """Empty a column to which no span points any more. Reusing its memory is far quicker than backing more."""
+        size = self.size * self.row_size
+        if self.arena.returned.size < size <= LARGEST_POPULATED and size >= LONG_SIZE:
+            with cython.nogil:
+                memset(self.data, 0, size)
+            self.arena.returned = Span(self.data, size)
+            self.capacity = self.ready = 0
+        clear(self)
 
     def add_rows_of(self, other: Column, first: int64_t, count: int64_t) -> None:
         assert type(other) is type(self) and 0 <= first <= first + count <= other.size

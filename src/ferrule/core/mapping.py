@@ -37,6 +37,7 @@ MAX_MAPS = 32768  # Linux allows a process about twice as many, and memory and l
 RESERVED = -1  # in the table, for a map that is being made; a free slot ends at zero
 SMALLEST_POPULATED = 32 << 10
 LARGEST_POPULATED = 256 << 20  # a tiny input can ask for gigabytes of zeros, which are never written
+POPULATED_AT_ONCE = 512 << 10  # a thread that maps memory has to wait for each call, perhaps with the GIL held
 MADV_POPULATE_WRITE = 23  # from Linux 5.14; an older one refuses it, which does no harm
 MADV_HUGEPAGE = 14
 MADV_NOHUGEPAGE = 15
@@ -150,7 +151,9 @@ def populate(data: cython.p_uchar, size: int64_t) -> None:
     start, end = cython.cast(int64_t, data) & -page_size, cython.cast(int64_t, data) + size
     if is_linux and size >= SMALLEST_POPULATED:
         take_huge_pages((start + HUGE_PAGE_SIZE - 1) & -HUGE_PAGE_SIZE, (end + HUGE_PAGE_SIZE - 1) & -HUGE_PAGE_SIZE)
-        madvise(cython.cast(cython.p_void, start), end - start, MADV_POPULATE_WRITE)
+        while start < end:
+            madvise(cython.cast(cython.p_void, start), min(end - start, POPULATED_AT_ONCE), MADV_POPULATE_WRITE)
+            start += POPULATED_AT_ONCE
 
 
 @cython.final

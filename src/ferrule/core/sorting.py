@@ -9,6 +9,7 @@ from ferrule.core.numbers import MAX_U32
 from ferrule.core.span import CACHE_LINE, compare
 from ferrule.core.threads import Workers
 
+DIGIT_COUNT = 3
 DIGIT_BITS = 11
 DIGIT_MASK = (1 << DIGIT_BITS) - 1
 LONGEST_INSERTION_RUN = 8
@@ -62,18 +63,24 @@ def sorted_rows(keys: Column32, tie_break: TieBreak | None = None, workers: Work
     spare: Column64
     arena = keys.arena
     pairs, spare = Column64(arena, keys.size), Column64(arena, keys.size)
-    counts, order = Column32(arena), Column32(arena, keys.size)
+    counts, order = Column32(arena, DIGIT_COUNT << DIGIT_BITS), Column32(arena, keys.size)
     with cython.nogil:
         for row in range(keys.size):
-            pairs.set(row, row << 32 | keys.get(row))
+            key = keys.get(row)
+            pairs.set(row, row << 32 | key)
+            counts.add(bin_of(key, 0), 1)
+            counts.add(bin_of(key, 1), 1)
+            counts.add(bin_of(key, 2), 1)
+        counts.counts_to_starts()
         distribute(pairs, spare, counts, 0)
-        distribute(spare, pairs, counts, DIGIT_BITS)
-        distribute(pairs, spare, counts, 2 * DIGIT_BITS)
+        distribute(spare, pairs, counts, 1)
+        distribute(pairs, spare, counts, 2)
         for row in range(keys.size):
             order.set(row, spare.get(row) >> 32)
     if tie_break is not None:
         starts = range(0, keys.size, ROWS_PER_TASK)
         (workers or Workers(1)).for_each(starts, lambda start: break_ties_from(start, order, spare, tie_break))
+    pairs.give_back()
     return order
 
 
@@ -120,17 +127,20 @@ def key_of(pair: int64_t) -> int64_t:
 
 
 @cython.cfunc
+@cython.inline
 @cython.nogil
-def distribute(source: Column64, target: Column64, counts: Column32, shift: int64_t) -> None:
-    """One round of a radix sort: order the pairs by one digit of their keys."""
-    clear(counts)
-    counts.resize(DIGIT_MASK + 1)
-    for row in range(source.size):
-        counts.add(key_of(source.get(row)) >> shift & DIGIT_MASK, 1)
-    counts.counts_to_starts()
+@cython.exceptval(check=False)
+def bin_of(key: int64_t, digit: int64_t) -> int64_t:
+    return digit << DIGIT_BITS | key >> digit * DIGIT_BITS & DIGIT_MASK
+
+
+@cython.cfunc
+@cython.nogil
+def distribute(source: Column64, target: Column64, starts: Column32, digit: int64_t) -> None:
+    """One round of a radix sort. The starts count on through the bins of all digits."""
     for row in range(source.size):
         pair = source.get(row)
-        target.set(counts.add(key_of(pair) >> shift & DIGIT_MASK, 1), pair)
+        target.set(starts.add(bin_of(key_of(pair), digit), 1) - digit * source.size, pair)
 
 
 @cython.cfunc

@@ -16,7 +16,7 @@ Reference: https://llvm.org/docs/PDB/PublicStream.html
 import struct
 
 import cython
-from cython.cimports.libc.stdint import int64_t
+from cython.cimports.libc.stdint import int64_t, uint64_t
 
 from ferrule.core.arena import Arena
 from ferrule.core.buffer import Buffer
@@ -33,7 +33,7 @@ BIT_SET_SIZE = BUCKET_COUNT // 8 + 4
 ENTRY_SIZE = 8
 ENTRY_SIZE_IN_MEMORY = 12  # the starts count in the size that an entry had in Microsoft's 32-bit reader
 BUCKET_SHIFT = 16  # a sort key is the bucket above the name's length
-FIRST_NON_ASCII = 0x80
+NON_ASCII_BITS = 0x8080_8080_8080_8080
 PUBLICS_HEADER = struct.Struct("<II20x")  # sizes of the hash table and the address map; the rest is about thunks
 
 
@@ -49,15 +49,17 @@ class IgnoringCase(ByName):
 @cython.nogil
 def compare_ignoring_case(left: Span, right: Span) -> int64_t:
     """Order two names of one length. Case counts if either is not ASCII."""
+    exact = compare(left, right)
+    if exact == 0:
+        return 0
     start: int64_t = 0
     while start + 8 <= left.size and u64(left, start) == u64(right, start):
         start += 8
     for at in range(start, left.size):
         difference = lower_case(u8(left, at)) - lower_case(u8(right, at))
         if difference:
-            exact = compare(left, right)
             return difference if (exact < 0) == (difference < 0) or (is_ascii(left) and is_ascii(right)) else exact
-    return 0 if is_ascii(left) else compare(left, right)
+    return 0 if is_ascii(left) else exact
 
 
 @cython.cfunc
@@ -70,10 +72,12 @@ def lower_case(byte: int64_t) -> int64_t:
 @cython.cfunc
 @cython.nogil
 def is_ascii(name: Span) -> cython.bint:
-    bits: int64_t = 0
-    for at in range(name.size):
+    bits: uint64_t = 0
+    for word in range(name.size >> 3):
+        bits |= u64(name, 8 * word)
+    for at in range(name.size & -8, name.size):
         bits |= u8(name, at)
-    return bits < FIRST_NON_ASCII
+    return bits & NON_ASCII_BITS == 0
 
 
 @cython.cfunc

@@ -204,6 +204,8 @@ def write_image(image: Image) -> None:
             image.hasher.update(piece)
         image.file.write_at(offset, piece)
         offset += len(piece)
+    if not options.write_checksum:
+        image.data.give_back()
 
 
 def sign_image(image: Image, pdb_guid: bytes | None) -> None:

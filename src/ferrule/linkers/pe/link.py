@@ -109,14 +109,18 @@ def run_passes(link: Link, timings: Timings) -> None:
         run(complete_tables, image, guard_contents())
         run(write_image, image)
         run(exports.write_export_files, link, exported)
+        if pdb:
+            run(pdb.list_contents, layout, contents)
 
     if pdb:
         run(pdb.check_definitions)
-        run(pdb.plan_streams, layout, contents)
+        run(pdb.plan_streams)
         with link.workers.meanwhile(timings.deferred(pdb.write_modules)):
             run(optional.save_types, link)
             run(pdb.write_publics)
+        with link.workers.meanwhile(timings.deferred(pdb.index_globals)):
             run(pdb.write_contributions)
+            run(pdb.finish_dbi)
     run(sign_image, image, run(pdb.finish_pdb) if pdb else None)
     run(optional.write_map_files, image, exported)
     optional.write_run_reports(link, timings)

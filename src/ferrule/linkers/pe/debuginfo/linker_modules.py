@@ -32,10 +32,11 @@ def add_import_modules(link: Link, layout: Layout, msf: MsfWriter, modules: list
     """A debugger steps through a thunk if it has a record for it. Return, by section, the module of each thunk."""
     item: Import
     sections: Sections = link.sections
-    thunk_modules = Column32(link.arena, len(sections))
+    thunk_modules = Column32(link.arena)
+    thunk_modules.add_sparse(len(sections))
     for items in imports_by_dll(link):
         if thunks := [item for item in items if sections.output.get(item.thunk)]:
-            dll, library = thunks[0].entry.dll, paths.of(thunks[0].source.path)
+            dll, library = thunks[0].entry.dll, paths.of(os.fsencode(thunks[0].source.path))
             # Microsoft's linker has a module for the library's descriptor before that of its thunks.
             modules += [Module(dll, library), Module(b"Import:" + dll, library)]
             write_symbols(msf, modules[-1], thunk_symbols(link, layout, thunks))
@@ -63,7 +64,7 @@ def add_linker_module(
     """Without a path, as for a stripped PDB, it leaves out how and where the link was run."""
     options = link.options
     settings = {
-        b"cwd": os.fsencode(paths.folder),
+        b"cwd": paths.folder,
         b"exe": b"ferrule-link",
         b"pdb": pdb_path or b"",
         b"cmd": os.fsencode(" ".join(map(quote_windows, options.command_line))),

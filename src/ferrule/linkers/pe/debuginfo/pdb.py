@@ -31,7 +31,7 @@ class Pdb:
         self.objects = link.input_objects()
         self.type_sources = TypeSources(link, [] if stripped else self.objects)
         self.paths = FullPaths(options.pdb_source_path)
-        self.path = self.paths.of(path)
+        self.path = self.paths.of(os.fsencode(path))
         create = link.outputs.create if stripped else link.outputs.create_main
         self.msf = MsfWriter(create(path), options.pdb_page_size, link.arena)
         self.fixed = [self.msf.new_stream() for _ in range(info.FIXED_STREAM_COUNT)]
@@ -55,10 +55,14 @@ class Pdb:
 
             report_type_usage(self.link, self.type_sources, self.types)
 
-    def plan_streams(self, layout: Layout, contents: Contents) -> None:
-        link = self.link
+    def list_contents(self, layout: Layout, contents: Contents) -> None:
+        """This reserves no space, so it can run beside `merge_types`."""
         self.layout, self.contents, self.relocator = layout, contents, contents.relocator
-        modules = self.object_modules()
+        self.modules = self.object_modules()
+        self.publics = Publics(self.link, self.relocator)
+
+    def plan_streams(self) -> None:
+        link, layout, modules = self.link, self.layout, self.modules
         with_symbols = set(self.type_sources.objects_with_symbols())
         for file, module in zip(self.objects, modules, strict=True):
             if file in with_symbols:
@@ -69,19 +73,21 @@ class Pdb:
             raise FerruleError(f"{self.msf.file.path}: {len(modules):,} modules; a PDB holds at most {MAX_MODULES:,}")
         self.dbi = DbiStream(self.fixed[info.DBI_STREAM], modules)
         modules[-1].pdb_name = self.dbi.ec_names.add(self.path)
-        self.contributions = Contributions(link, layout, contents.checksums, modules, thunk_modules)
+        self.contributions = Contributions(link, layout, self.contents.checksums, modules, thunk_modules)
         self.contributions.reserve(self.dbi.stream)
-        self.publics = Publics(link, self.relocator, self.records_stream)
+        self.publics.reserve(self.records_stream)
         self.tables = ModuleTables(link, modules, self.records_stream, self.source_files)
 
     def object_modules(self) -> list[Module]:
         sources = [file.source for file in self.objects]
-        paths = {path: self.paths.of(path) for path in {source.path for source in sources}}
+        paths = {path: self.paths.of(os.fsencode(path)) for path in {source.path for source in sources}}
         return [Module(os.fsencode(each.member) or paths[each.path], paths[each.path]) for each in sources]
 
     def write_modules(self) -> None:
         write_modules(self.link, self.tables, self.type_sources, self.types, self.relocator)
-        self.globals_stream.append(self.tables.globals.hash_table(self.link.workers))
+
+    def index_globals(self) -> None:
+        self.globals_index = self.tables.globals.hash_table(self.link.workers)
 
     def write_publics(self) -> None:
         self.publics.write()
@@ -91,8 +97,7 @@ class Pdb:
 
     def finish_pdb(self, guid: bytes | None = None) -> bytes:
         """Return the PDB's GUID, which is a hash of its contents unless it is given."""
-        self.publics_stream.append(*self.publics.stream_parts)
-        self.finish_dbi()
+        self.globals_stream.append(self.globals_index)
         for name, data in ({} if self.stripped else self.attachments()).items():
             self.named_streams[name] = self.add_stream(data)
         self.named_streams[b"/names"] = self.add_stream(self.source_files.strings.pack())
@@ -105,6 +110,7 @@ class Pdb:
         return guid
 
     def finish_dbi(self) -> None:
+        self.publics_stream.append(*self.publics.stream_parts)
         stream, outputs, frames = self.dbi, self.layout.outputs, self.tables.frames
         stream.machine, stream.age, stream.sections = self.link.architecture.machine, AGE, list(outputs)
         stream.globals_stream, stream.publics_stream = self.globals_stream.number, self.publics_stream.number
@@ -136,11 +142,13 @@ class Pdb:
         copy = Pdb(self.link, path, stripped=True)
         counts = dict(self.link.counts)
         copy.merge_types()
-        copy.plan_streams(self.layout, self.contents)
+        copy.list_contents(self.layout, self.contents)
+        copy.plan_streams()
         copy.tables.frames.add_all_of(self.tables.frames)
-        copy.globals_stream.append(copy.tables.globals.hash_table())
+        copy.index_globals()
         copy.write_publics()
         copy.write_contributions()
+        copy.finish_dbi()
         copy.finish_pdb(guid)
         self.link.counts.update(counts)
 

@@ -34,13 +34,14 @@ class Publics:
     sections: Sections
     output_rvas: Column32
     chosen: Column32
+    sizes: list[int]
     spaces: list[Space]
     msf: MsfWriter
     index: SymbolIndex
     rvas: Column32
     stream_parts: list[bytes | memoryview]
 
-    def __init__(self, link: Link, relocator: Relocator, records_stream: Stream) -> None:
+    def __init__(self, link: Link, relocator: Relocator) -> None:
         self.symbols = link.symbols
         self.sections = link.sections
         self.output_rvas = relocator.output_rvas
@@ -49,9 +50,12 @@ class Publics:
         self.rvas = Column32(link.arena)
         self.rvas.reserve(self.symbols.kind.size)
         self.index = SymbolIndex(link.arena, self.symbols.kind.size)
-        self.msf = records_stream.msf
-        self.spaces = [records_stream.reserve(size) for size in self.choose()]
+        self.sizes = self.choose()
         link.counts["Public symbol records"] = self.chosen.size
+
+    def reserve(self, records_stream: Stream) -> None:
+        self.msf = records_stream.msf
+        self.spaces = [records_stream.reserve(size) for size in self.sizes]
 
     def choose(self) -> list[int]:
         """Return the size of each piece's records."""

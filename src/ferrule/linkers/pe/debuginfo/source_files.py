@@ -13,19 +13,20 @@ class FullPaths:
     def __init__(self, base: str | None) -> None:
         """`base` stands in for the current folder."""
         self.base = base
-        self.folder = base or os.getcwd()
+        self.folder = os.fsencode(base or os.getcwd())
 
-    def of(self, path: str) -> bytes:
+    def of(self, path: bytes) -> bytes:
         """A path that is absolute on either kind of host stays as it is, since the objects may come from the other."""
-        if path.startswith(("/", "\\\\")) or path[1:3] in (":\\", ":/"):
-            return os.fsencode(path)
+        if path.startswith((b"/", b"\\\\")) or path[1:3] in (b":\\", b":/"):
+            return path
         if self.base is None:
-            return os.fsencode(os.path.normpath(os.path.join(self.folder, path.replace("\\", os.sep))))
+            start = b"" if path.startswith(b"\\") else self.folder.rstrip(b"/") + b"/"
+            return os.path.normpath(start + path.replace(b"\\", b"/"))
         import ntpath
         import posixpath
 
         style = posixpath if self.base.startswith("/") else ntpath
-        return os.fsencode(style.normpath(style.join(self.base, path)))
+        return style.normpath(style.join(self.folder, path))
 
 
 class SourceFiles:
@@ -37,7 +38,7 @@ class SourceFiles:
 
     def add(self, name: bytes) -> tuple[int, int]:
         """Return a file's offsets in the string table and in the list."""
-        path = self.paths.of(os.fsdecode(name))
+        path = self.paths.of(name)
         if path not in self.list_offsets:
             self.list_offsets[path] = len(self.list_names)
             self.list_names += path + b"\0"
