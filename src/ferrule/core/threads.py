@@ -54,9 +54,12 @@ class Workers:
 
         self.run(work, len(items) if worthwhile else 1, failures)
 
-    def meanwhile(self, task: Callable[[], object] | None) -> Helper:
+    def run_all(self, tasks: Sequence[Callable[[], object]], *, worthwhile: bool = True) -> None:
+        self.for_each(tasks, lambda task: task(), worthwhile=worthwhile)
+
+    def meanwhile(self, task: Callable[[], object] | None, *, worthwhile: bool = True) -> Helper:
         """Run a task beside the body of a `with` block. With one thread, it runs after the body."""
-        return Helper(task, threaded=self.count > 1)
+        return Helper(task, threaded=worthwhile and self.count > 1)
 
     def sharing(self, task: Callable[[], object] | None) -> Helper:
         """Like `meanwhile`, for a task that threads can share. This thread joins in after the body."""
@@ -91,6 +94,11 @@ class Workers:
             helper.wait()
         if failures.errors:
             raise failures.errors[min(failures.errors)]
+
+
+def later(function: Callable[..., object], *arguments: object) -> Callable[[], object]:
+    """`functools.partial`, without the time that importing it takes."""
+    return lambda: function(*arguments)
 
 
 def with_scratch(make: Callable[[], Item], task: Callable[Concatenate[Item, Rest], object]) -> Callable[Rest, None]:

@@ -50,14 +50,19 @@ class TrieWriter:
 
     @cython.cfunc
     @cython.nogil
-    def add(self, name: Span, flags: int64_t, offset: int64_t) -> None:
+    def add(self, name: Span, flags: int64_t) -> None:
         self.names.append(name)
         self.flags.append(flags)
-        self.offsets.append(offset)
+
+    def sort(self) -> None:
+        """This is most of the work, and needs no addresses. The caller then fills `offsets`."""
+        self.order = sorted_rows(Column32(self.out.arena, self.names.size), ByName(self.names))
+        with cython.nogil:
+            for position in range(self.names.size):
+                self.shared.append(common_prefix(self.name_at(position - 1), self.name_at(position)) if position else 0)
 
     def encode(self) -> Buffer:
         if self.names.size:
-            self.order = sorted_rows(Column32(self.out.arena, self.names.size), ByName(self.names))
             with cython.nogil:
                 self.write_nodes()
         return self.out
@@ -74,7 +79,6 @@ class TrieWriter:
         room: int64_t = 2 + 2 * 10  # for the root: its terminal part, and its edges with the longest offsets
         total: int64_t = 0
         for position in range(self.names.size):
-            self.shared.append(common_prefix(self.name_at(position - 1), self.name_at(position)) if position else 0)
             total += self.name_at(position).size - self.shared.get(position) + 16
         start: int64_t = 0
         while start < self.names.size:

@@ -22,6 +22,10 @@ from ferrule.core.buffer import Buffer
 from ferrule.core.columns import Column32, clear
 from ferrule.core.digest import Digest, DigestTable, mix
 
+ENTRY_LENGTH_64 = 8
+ENTRY_ENCODING_64 = 12
+ENTRY_SIZE_64 = 32
+
 UNWIND_PERSONALITY_SHIFT = 28
 UNWIND_MODE_MASK = 0x0F00_0000
 UNWIND_DWARF_SECTION_OFFSET = 0x00FF_FFFF

@@ -18,6 +18,7 @@ from ferrule.linkers.macho.tables import (
     IS_FOLDED,
     KEEPS_ADDRESS,
     LIVE,
+    PLAIN_ENCODING_MASK,
     PRIVATE_EXTERN,
     ROLE_ADDRESS_SIGNIFICANCE,
     Atoms,
@@ -189,8 +190,10 @@ class Folder:
         digest = mix(
             Digest(0, 0), self.outputs.get(self.tables.sections.group.get(section)), self.atoms.length.get(atom)
         )
-        digest = mix(digest, self.frames.encoding.get(row), self.frames.personality.get(row))
-        digest = mix(digest, self.frames.lsda_offset.get(row), self.frames.length.get(row))
+        plain = self.atoms.unwinding.get(atom) & PLAIN_ENCODING_MASK
+        length = self.atoms.unwound_length(atom) if plain else self.frames.length.get(row)
+        digest = mix(digest, plain or self.frames.encoding.get(row), self.frames.personality.get(row))
+        digest = mix(digest, self.frames.lsda_offset.get(row), length)
         self.graph.add_edge(atom, self.atoms.final(self.frames.lsda.get(row)))
         clear(scratch)
         scratch.append(self.tables.contents(atom))

@@ -1,6 +1,7 @@
 """Gathering what each object says about unwinding its functions, for those that won resolution.
 
 A function has a compact unwind entry, an FDE or neither. An address has one row, and the real one wins over a label.
+An entry that `plain_frames` has taken needs no row, and wins over all.
 """
 
 import cython
@@ -184,8 +185,10 @@ class FrameReader:
         self.read_labels(file)
         self.sort(first_row)
         for position in range(self.sorter.pairs.size):
+            row = first_row + self.sorter.index_at(position)
             if position == 0 or self.sorter.key_at(position) != self.sorter.key_at(position - 1):
-                self.chosen.append(first_row + self.sorter.index_at(position))
+                if self.frames.offset.get(row) or not self.atoms.unwinding.get(self.frames.atom.get(row)):
+                    self.chosen.append(row)
 
     def commit(self, files: list[int]) -> None:
         with cython.nogil:
@@ -231,6 +234,8 @@ class FrameReader:
         data, word_size = self.tables.contents(table), self.tables.word_size
         entry_size = 3 * word_size + 8
         has_handlers: cython.bint = False
+        if not self.atoms.end_relocation.get(table):
+            return
         clear(self.rows)
         self.rows.resize(data.size // entry_size + 1)
         self.cursor.open(table)

@@ -24,7 +24,7 @@ from ferrule.linkers.macho.arch.architecture import Architecture
 from ferrule.linkers.macho.frames import FROM_FDE, FROM_LABEL, INSIDE_FUNCTION, Frames
 from ferrule.linkers.macho.references import Indirections
 from ferrule.linkers.macho.relocations import Relocations
-from ferrule.linkers.macho.tables import IS_CODE, LIVE, NAMED, Tables
+from ferrule.linkers.macho.tables import IS_CODE, LIVE, NAMED, PLAIN_ENCODING_MASK, Tables
 
 
 @cython.final
@@ -37,7 +37,7 @@ class Unwinder:
     frames: Frames
     table: UnwindTable
     atoms: Column32
-    rows: Column32  # of `frames`, or 0 for a function that has no unwind information
+    rows: Column32  # of `frames`, or 0 for a function that has a plain entry or none
     encodings: Column32
     personalities: Column32
     last_atom: int64_t
@@ -65,20 +65,22 @@ class Unwinder:
     def add_atom(self, atom: int64_t) -> None:
         row, length = self.tables.atoms.frame.get(atom), self.tables.atoms.length.get(atom)
         if length and (row == 0 or self.frames.offset.get(row)) and self.tables.atoms.has(atom, IS_CODE):
-            self.add(atom, 0, length)
+            encoding = self.tables.atoms.unwinding.get(atom) & PLAIN_ENCODING_MASK
+            self.has_information |= encoding != 0
+            self.add(atom, 0, encoding, self.tables.atoms.unwound_length(atom))
         while self.frames.belongs(row, atom):
             offset = self.frames.offset.get(row)
             if self.frames.origin.get(row) != INSIDE_FUNCTION and offset < length:
-                self.add(atom, row, offset + self.frames.length.get(row))
+                self.has_information |= self.frames.origin.get(row) != FROM_LABEL
+                self.add(atom, row, self.frames.encoding.get(row), offset + self.frames.length.get(row))
             row += 1
 
     @cython.cfunc
     @cython.inline
     @cython.nogil
-    def add(self, atom: int64_t, row: int64_t, end: int64_t) -> None:
-        origin, encoding = self.frames.origin.get(row), self.frames.encoding.get(row)
+    def add(self, atom: int64_t, row: int64_t, encoding: int64_t, end: int64_t) -> None:
+        origin = self.frames.origin.get(row)
         self.last_atom, self.last_end = atom, end
-        self.has_information = self.has_information or (row != 0 and origin != FROM_LABEL)
         if origin == FROM_FDE:
             encoding = self.dwarf_mode
         elif self.frames.personality.get(row):
@@ -162,7 +164,7 @@ def append_starts(tables: Tables, frames: Frames, atom: int64_t, previous: int64
     address, row = tables.atoms.address.get(atom), tables.atoms.frame.get(atom)
     if not tables.atoms.has(atom, IS_CODE):
         return previous
-    if tables.atoms.has(atom, NAMED) and address > previous:
+    if (tables.atoms.has(atom, NAMED) or tables.atoms.unwinding.get(atom)) and address > previous:
         append_uleb(out, address - previous)
         previous = address
     while frames.belongs(row, atom):

@@ -9,7 +9,7 @@ from ferrule.core.columns import Column64
 from ferrule.core.errors import FerruleError
 from ferrule.core.numbers import MAX_U32, aligned
 from ferrule.core.outputs import OutputFile
-from ferrule.core.threads import with_scratch
+from ferrule.core.threads import later, with_scratch
 from ferrule.formats.macho.commands import LoadCommands
 from ferrule.formats.macho.constants import (
     CPU_SUBTYPE_LIB64,
@@ -52,6 +52,7 @@ from ferrule.linkers.macho.contents import ContentWriter
 from ferrule.linkers.macho.debug_map import add_debug_map
 from ferrule.linkers.macho.defaults import BUILD_VERSION_SINCE, has_feature
 from ferrule.linkers.macho.dylibs import choose_libraries
+from ferrule.linkers.macho.exports import Exports
 from ferrule.linkers.macho.fixups import FixupWriter
 from ferrule.linkers.macho.functions import data_in_code, function_starts
 from ferrule.linkers.macho.hints import Hints
@@ -84,10 +85,7 @@ class Image:
         self.layout = made.layout
         self.pages = PageWriter(link.arena, file, start, signs=bool(link.options.signs))
         self.ordinals = choose_libraries(link)
-        self.symbol_table = SymbolTable(
-            link.tables, self.ordinals, link.options.lists_locals, link.options.keeps_folded_stabs
-        )
-        self.symbol_table.thunk_bodies = link.thunk_bodies
+        self.symbol_table, self.exports = self.new_symbol_table(), Exports(link.tables)
         self.tables: dict[str, Buffer] = {}
         self.extents = dict.fromkeys((*TABLES, "signature"), (0, 0))
         self.name = os.fsencode(os.path.basename(link.options.final_output))
@@ -102,7 +100,19 @@ class Image:
         alignment = self.link.architecture.page_size if options.encryptable else 1
         self.layout.header_size = aligned(len(self.header(bytes(UUID_SIZE))) + padding, alignment)
 
+    def new_symbol_table(self) -> SymbolTable:
+        options = self.link.options
+        table = SymbolTable(self.link.tables, self.ordinals, options.lists_locals, options.keeps_folded_stabs)
+        table.thunk_bodies = self.link.thunk_bodies
+        return table
+
+    def list_names(self) -> None:
+        """This needs no addresses, so it runs while they are settled."""
+        self.list_symbols()
+        self.exports.choose()
+
     def list_symbols(self) -> None:
+        self.symbol_table = self.new_symbol_table()
         self.symbol_table.choose_symbols(self.link.order, self.made.own_locals)
         if self.link.options.debug_map:
             add_debug_map(self.link, self.symbol_table)
@@ -129,7 +139,7 @@ class Image:
         return fixups
 
     def encode_exports(self) -> None:
-        self.tables["exports"] = self.symbol_table.export_trie(self.layout.base)
+        self.tables["exports"] = self.exports.encode(self.layout.base)
 
     def encode_functions(self) -> None:
         link, base = self.link, self.layout.base
@@ -154,12 +164,13 @@ class Image:
             self.pages.write(section.offset + writer.address - section.address, data)
 
         write = with_scratch(new_writer, write_run)
-        tasks = [later(self.list_symbols), later(self.encode_exports), later(self.encode_functions)]
+        tasks = [later(self.list_symbols)] if self.made.relays.offsets else []  # they were named since
+        tasks += [later(self.encode_exports), later(self.encode_functions)]
         for section in sections:
             if not takes_no_file_space(section.flags):
                 tasks += [later(write, section, *run) for run in cut_into_runs(link.tables, section.atoms, PIECE_SIZE)]
         self.pages.grow(self.layout.segments[-1].offset)
-        link.workers.for_each(tasks, lambda task: task(), worthwhile=link.is_large)
+        link.workers.run_all(tasks, worthwhile=link.is_large)
 
     def place_tables(self) -> None:
         segment, word_size = self.layout.segments[-1], self.link.architecture.word_size
@@ -238,8 +249,8 @@ class Image:
             MH_DEAD_STRIPPABLE_DYLIB: is_dylib and options.dead_strippable,
             MH_APP_EXTENSION_SAFE: is_dylib and options.extension_safe,
             MH_PIE: options.file_type == MH_EXECUTE and options.pie,
-            MH_WEAK_DEFINES: self.symbol_table.export_flags & (WEAK_DEFINITION | OVERRIDES_WEAK),
-            MH_BINDS_TO_WEAK: self.binds_to_weak or self.symbol_table.export_flags & WEAK_DEFINITION,
+            MH_WEAK_DEFINES: self.exports.flags & (WEAK_DEFINITION | OVERRIDES_WEAK),
+            MH_BINDS_TO_WEAK: self.binds_to_weak or self.exports.flags & WEAK_DEFINITION,
             MH_HAS_TLV_DESCRIPTORS: any(
                 each.flags & SECTION_TYPE == S_THREAD_LOCAL_VARIABLES for each in self.layout.sections
             ),
@@ -294,10 +305,6 @@ class Image:
             commands.add_text(LC_DYLD_ENVIRONMENT, setting)
 
 
-def later(function: Callable[..., object], *arguments: object) -> Callable[[], object]:
-    return lambda: function(*arguments)
-
-
 def add_version_commands(commands: LoadCommands, options: Options) -> None:
     for platform, (oldest, sdk) in {
         options.platform: (options.oldest_version, options.sdk_version),
@@ -330,4 +337,4 @@ def write_symbol_table(
     tasks.append(later(write, names, table.fixed_names.view()))
     for count, step, is_names in ((len(table.listed), NAMES_PER_PIECE, True), (len(table), ROWS_PER_PIECE, False)):
         tasks += [later(write_piece, first, min(first + step, count), is_names) for first in range(0, count, step)]
-    link.workers.for_each(tasks, lambda task: task(), worthwhile=link.is_large)
+    link.workers.run_all(tasks, worthwhile=link.is_large)

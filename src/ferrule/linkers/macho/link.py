@@ -170,13 +170,15 @@ def run_passes(link: Link, file: OutputFile, start: int, timings: Timings) -> st
     run(made.plan_unwinding)
     image = Image(link, made, file, start)
     run(image.reserve_header)
-    run(made.settle_addresses)
-    # Addresses are final.
+    run(made.add_islands)
+    with link.workers.meanwhile(timings.deferred(image.list_names), worthwhile=link.is_large):
+        run(made.settle_addresses)
+        # Addresses are final.
 
-    hints = Hints(link.tables)
-    if link.options.applies_hints and link.architecture.has_hints:
-        run(hints.read_hints)
-    fixups = run(image.encode_fixups)
+        hints = Hints(link.tables)
+        if link.options.applies_hints and link.architecture.has_hints:
+            run(hints.read_hints)
+        fixups = run(image.encode_fixups)
     run(made.fill_sections)
     run(image.write_sections, fixups, hints)
     run(image.write_tables)

@@ -99,8 +99,7 @@ class Loader:
         try:
             return self.idle_scanners.pop()
         except IndexError:
-            options = self.link.options
-            return Scanner(self.link.tables, bool(options.init_offsets), options.icf != "none")
+            return Scanner(self.link.tables, self.link.options, self.link.architecture)
 
     def load_command_line(self) -> None:
         link = self.link

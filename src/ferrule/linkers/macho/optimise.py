@@ -25,6 +25,8 @@ class Unwinding:
 
 
 def read_unwinding(link: Link) -> Unwinding:
+    late = link.tables.late_columns()
+    link.workers.for_each(late, lambda each: each[0].expect_rows(each[1], 2 * each[1]), worthwhile=link.is_large)
     link.tables.extend_late_columns()
     unwinding = Unwinding(link)
     link.workers.pipeline(

@@ -14,6 +14,7 @@ from ferrule.formats.dwarf.first_entry import FirstEntry
 from ferrule.formats.macho.constants import (
     COMMON_ALIGN_SHIFT,
     LARGEST_COMMON_ALIGN,
+    MH_OBJECT,
     MH_SUBSECTIONS_VIA_SYMBOLS,
     N_ABS,
     N_ALT_ENTRY,
@@ -33,7 +34,10 @@ from ferrule.formats.macho.constants import (
     SECTION_TYPE,
 )
 from ferrule.formats.macho.object import MachObject
+from ferrule.linkers.macho.arch.architecture import Architecture
 from ferrule.linkers.macho.key_sorter import KeySorter
+from ferrule.linkers.macho.options import Options
+from ferrule.linkers.macho.plain_frames import PlainFrames
 from ferrule.linkers.macho.splitting import Splitter
 from ferrule.linkers.macho.tables import (
     ALIAS,
@@ -47,6 +51,7 @@ from ferrule.linkers.macho.tables import (
     NAMED,
     NO_DEAD_STRIP,
     PRIVATE_EXTERN,
+    ROLE_COMPACT_UNWIND,
     ROLE_EH_FRAME,
     ROLE_IGNORED,
     ROLE_INITIALIZERS,
@@ -116,6 +121,8 @@ class Scanner:
     reader: MachObject
     sections: Sections
     atoms: Atoms
+    plain_frames: PlainFrames
+    takes_frames: cython.bint
     claims: Claims
     names: SpanColumn  # by index
     sorter: KeySorter
@@ -124,9 +131,11 @@ class Scanner:
     unit: FirstEntry
     hides: cython.bint
 
-    def __init__(self, tables: Tables, initializers_become_offsets: cython.bint, splits_selectors: cython.bint) -> None:
-        self.splitter = Splitter(tables, initializers_become_offsets, splits_selectors)
+    def __init__(self, tables: Tables, options: Options, architecture: Architecture) -> None:
+        self.splitter = Splitter(tables, bool(options.init_offsets), options.icf != "none")
         self.reader, self.sections, self.atoms = self.splitter.reader, self.splitter.sections, self.splitter.atoms
+        self.plain_frames = PlainFrames(self.sections, self.atoms, architecture.dwarf_mode)
+        self.takes_frames = options.file_type != MH_OBJECT and architecture.word_size == 8
         self.claims, self.sorter = Claims(tables.symbols.names), KeySorter(tables.arena)
         self.names = SpanColumn(tables.arena)
         self.section_keys, self.references = Column64(tables.arena), Column32(tables.arena)
@@ -149,6 +158,9 @@ class Scanner:
                 self.splitter.start_atoms(section)
                 position = self.define_symbols(section, position)
                 self.splitter.finish_atoms(section)
+            for section in range(self.reader.section_count if self.takes_frames else 0):
+                if self.sections.role.get(section) == ROLE_COMPACT_UNWIND:
+                    self.plain_frames.take_from(section)
             for position in range(self.references.size):
                 index = self.references.get(position)
                 flag = WEAK_REFERENCE if self.reader.symbol_description(index) & N_WEAK_REF else STRONG_REFERENCE

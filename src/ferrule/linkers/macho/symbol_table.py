@@ -1,4 +1,4 @@
-"""The symbol table and its strings, the debug map in it, and the export trie.
+"""The symbol table and its strings, and the debug map in it.
 
 The table lists the debug map, then local symbols, exported ones and imports. The debug map is stabs that say where each
 object's functions and variables went, so that a debugger can use the DWARF that stays in the objects:
@@ -17,9 +17,6 @@ from ferrule.core.digest import Digest, DigestTable, mix
 from ferrule.core.numbers import MAX_U8
 from ferrule.core.span import NOT_FOUND, preload
 from ferrule.formats.macho.constants import (
-    EXPORT_SYMBOL_FLAGS_KIND_ABSOLUTE,
-    EXPORT_SYMBOL_FLAGS_KIND_THREAD_LOCAL,
-    EXPORT_SYMBOL_FLAGS_WEAK_DEFINITION,
     INDIRECT_SYMBOL_LOCAL,
     N_ABS,
     N_ARM_THUMB_DEF,
@@ -36,7 +33,6 @@ from ferrule.formats.macho.constants import (
     REFERENCED_DYNAMICALLY,
 )
 from ferrule.formats.macho.object import NLIST_VALUE, append_symbol
-from ferrule.formats.macho.trie import TrieWriter
 from ferrule.linkers.macho.references import is_needed_import, is_weak_reference
 from ferrule.linkers.macho.tables import (
     BOUND,
@@ -46,7 +42,6 @@ from ferrule.linkers.macho.tables import (
     IS_CODE,
     KEPT_FOR_DYLD,
     PRIVATE_EXTERN,
-    THREAD_LOCAL,
     THUMB,
     UNLISTED,
     WEAK_DEFINITION,
@@ -83,7 +78,6 @@ class SymbolTable:
     lists_locals: cython.bint
     keeps_folded_stabs: cython.bint
     thunk_bodies: Column32  # by atom. A thunk's stabs describe the body, since that is what its DWARF fits.
-    export_flags: int64_t  # all that any export has
 
     def __init__(
         self, tables: Tables, ordinals: Column64, lists_locals: cython.bint, keeps_folded_stabs: cython.bint
@@ -259,19 +253,3 @@ class SymbolTable:
                 is_bound: cython.bint = number != NOT_FOUND and self.symbols.has(served.get(position), BOUND)
                 out.append32(self.stabs.size + self.local_count + number if is_bound else INDIRECT_SYMBOL_LOCAL)
         return out
-
-    def export_trie(self, base: int64_t) -> Buffer:
-        trie: TrieWriter = TrieWriter(self.tables.arena)
-        with cython.nogil:
-            for symbol in range(self.symbols.kind.size):
-                flags = self.symbols.flags.get(symbol)
-                if flags & (EXTERNAL | PRIVATE_EXTERN) == EXTERNAL and self.tables.is_live(symbol):
-                    bits = EXPORT_SYMBOL_FLAGS_WEAK_DEFINITION if flags & WEAK_DEFINITION else 0
-                    bits |= EXPORT_SYMBOL_FLAGS_KIND_THREAD_LOCAL if flags & THREAD_LOCAL else 0
-                    value: int64_t = self.symbols.address.get(symbol) | (flags & THUMB != 0)
-                    if self.symbols.atom.get(symbol):
-                        trie.add(self.symbols.name.get(symbol), bits, value - base)
-                    else:
-                        trie.add(self.symbols.name.get(symbol), bits | EXPORT_SYMBOL_FLAGS_KIND_ABSOLUTE, value)
-                    self.export_flags |= flags
-        return trie.encode()

@@ -45,6 +45,7 @@ class Synthesis:
         self.lazy = LazyBinding(indirections)
         self.relays = Relays(indirections, link.architecture)
         self.unwinder = Unwinder(indirections, unwinding.frames, link.architecture)
+        self.stretches: list[tuple[Column32, int, int, int]] = []  # of code: its atoms, their range, and its island
         self.own_locals = Column32(link.arena)
         self.indirect_tables: list[Column32] = []
         self.initializers = link.atoms_of(
@@ -130,14 +131,12 @@ class Synthesis:
     def settle_addresses(self) -> None:
         """Islands and the unwind table depend on addresses, and also move them. Both only grow, so this ends."""
         link, layout = self.link, self.layout
-        layout.assign_addresses()
-        stretches = self.add_islands()
         table = None
         while True:
             sizes = link.atoms.length[self.unwind_atom], len(self.relays.offsets)
-            if stretches:
+            if self.stretches:
                 locate_symbols(self.indirections)
-            for stretch in stretches:
+            for stretch in self.stretches:
                 self.relays.check_branches(*stretch)
             if self.unwinder.has_information:
                 eh_frame = next((section.address for section in layout.sections if section.role == ROLE_EH_FRAME), 0)
@@ -151,17 +150,17 @@ class Synthesis:
             link.tables.fill(self.unwind_atom, table.view())
         locate_symbols(self.indirections)
 
-    def add_islands(self) -> list[tuple[Column32, int, int, int]]:
+    def add_islands(self) -> None:
         """Follow each stretch of code with an empty island, unless every branch is sure to reach."""
-        link, reach = self.link, self.link.architecture.branch_reach
+        link, reach, stretches = self.link, self.link.architecture.branch_reach, self.stretches
+        self.layout.assign_addresses()
         code = [section for section in self.layout.sections if section.flags & CODE]
         if (
             not reach
             or not code
             or (code[-1].address + code[-1].size - code[0].address < reach and not link.tables.is_arm32)
         ):
-            return []
-        stretches = []
+            return
         for section in code:
             if section.position != OWN_SECTIONS:
                 old, section.atoms = section.atoms, Column32(link.arena)
@@ -170,7 +169,6 @@ class Synthesis:
                     section.atoms.add_rows_of(old, first, end - first)
                     section.atoms.extend([stretches[-1][-1]])
         self.layout.assign_addresses()
-        return stretches
 
     def fill_sections(self) -> None:
         made, architecture = self.indirections, self.link.architecture

@@ -45,6 +45,11 @@ IS_FDE = 1 << 5
 KEEPS_ADDRESS = 1 << 6  # the program may compare its address
 IS_FOLDED = 1 << 7
 
+# `Atoms.unwinding` is a plain encoding and, above it, how many bytes at the atom's end it does not cover.
+PADDING_SHIFT = 28
+PLAIN_ENCODING_MASK = (1 << PADDING_SHIFT) - 1
+MOST_PADDING = 15
+
 # Kinds of symbols.
 UNUSED = 0
 UNDEFINED = 1
@@ -155,6 +160,7 @@ class Atoms:
     flags: Column8
     align: Column8
     leader: Column32
+    unwinding: Column32  # or 0; see `plain_frames`
     # These are filled in once all objects are loaded.
     frame: Column32  # its first row of `Frames` or, for an FDE, of `Pointers`
     address: Column64
@@ -162,7 +168,7 @@ class Atoms:
     def __init__(self, arena: Arena) -> None:
         self.section, self.start, self.length = Column32(arena), Column32(arena), Column32(arena)
         self.first_relocation, self.end_relocation = Column32(arena), Column32(arena)
-        self.flags, self.align = Column8(arena), Column8(arena)
+        self.flags, self.align, self.unwinding = Column8(arena), Column8(arena), Column32(arena)
         self.leader, self.frame, self.address = Column32(arena), Column32(arena), Column64(arena)
 
     @cython.cfunc
@@ -176,6 +182,7 @@ class Atoms:
         self.flags.resize(count)
         self.align.resize(count)
         self.leader.resize(count)
+        self.unwinding.resize(count)
 
     @cython.cfunc
     @cython.inline
@@ -189,6 +196,7 @@ class Atoms:
         self.flags.append(flags)
         self.align.append(align)
         self.leader.append(0)
+        self.unwinding.append(0)
         return self.section.size - 1
 
     @cython.cfunc
@@ -203,6 +211,7 @@ class Atoms:
         append_rows(self.end_relocation, rows_of(own.end_relocation, 0, count))
         append_rows(self.flags, rows_of(own.flags, 0, count))
         append_rows(self.align, rows_of(own.align, 0, count))
+        append_rows(self.unwinding, rows_of(own.unwinding, 0, count))
         self.leader.resize(self.section.size)
 
     @cython.cfunc
@@ -237,6 +246,21 @@ class Atoms:
     def replace(self, atom: int64_t, leader: int64_t) -> None:
         self.leader.set(atom, leader)
         self.unmark(atom, LIVE)
+
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    def unwound_length(self, atom: int64_t) -> int64_t:
+        return self.length.get(atom) - (self.unwinding.get(atom) >> PADDING_SHIFT)
+
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    def near(self, first: int64_t, end: int64_t, offset: int64_t, guess: int64_t) -> int64_t:
+        """`containing`, with a guess of the atom that starts there."""
+        if first <= guess < end - 1 and self.start.get(guess) == offset:
+            return guess
+        return self.containing(first, end, offset)
 
     @cython.cfunc
     @cython.nogil
@@ -413,18 +437,20 @@ class Tables:
         atoms, symbols = self.atoms, self.symbols
         return [
             *(atoms.section, atoms.start, atoms.length, atoms.first_relocation, atoms.end_relocation, atoms.flags),
-            *(atoms.align, atoms.leader, symbols.name, symbols.kind, symbols.flags, symbols.file, symbols.atom),
-            *(symbols.value, symbols.length, self.files.entries),
+            *(atoms.align, atoms.leader, atoms.unwinding, symbols.name, symbols.kind, symbols.flags, symbols.file),
+            *(symbols.atom, symbols.value, symbols.length, self.files.entries),
         ]
+
+    def late_columns(self) -> list[tuple[Column, int]]:
+        """Return each with the length that it should have."""
+        atoms, symbols = self.atoms, self.symbols
+        of_atoms = [(column, atoms.section.size) for column in (atoms.address, atoms.frame)]
+        return [*of_atoms, *[(column, symbols.kind.size) for column in (symbols.address, symbols.slot, symbols.stub)]]
 
     def extend_late_columns(self) -> None:
         column: Column
-        for column in (self.atoms.frame, self.atoms.address):
-            column.reserve(2 * self.atoms.section.size if column.size == 0 else 0)
-            column.resize(self.atoms.section.size)
-        for column in (self.symbols.address, self.symbols.slot, self.symbols.stub):
-            column.reserve(2 * self.symbols.kind.size if column.size == 0 else 0)
-            column.resize(self.symbols.kind.size)
+        for column, length in self.late_columns():
+            column.resize(length)
 
     def add_atom(self, length: int64_t = 0, align: int64_t = 0, flags: int64_t = 0, group: int64_t = 0) -> int:
         """Add an atom of the linker's own, in a section of its own. It holds zeros until `fill`."""

@@ -34,7 +34,7 @@ class Scans:
             memo.count("scans")
             return
         self.scanner.scan(data, hides)
-        if memo.is_saving and self.keeps_own_relocations():
+        if memo.is_saving:
             self.exchange.start_saving()
             with cython.nogil:
                 self.exchange_scan()
@@ -48,16 +48,6 @@ class Scans:
         self.names_exchange.start_saving()
         self.names_exchange.column(symbols)
         self.names_exchange.save(memo, "names")
-
-    @cython.cfunc
-    def keeps_own_relocations(self) -> cython.bint:
-        """The scanner makes new ones for an object whose own are out of order."""
-        whole = self.scanner.reader.data
-        for section in range(self.scanner.reader.section_count):
-            relocations = self.scanner.sections.relocations.get(section)
-            if relocations.size and not 0 <= offset_in(whole, relocations) < whole.size:
-                return False
-        return True
 
     def recall(self, data: memoryview) -> None:
         self.scanner.start(data)
@@ -83,9 +73,22 @@ class Scans:
         self.exchange.column(self.atoms.end_relocation)
         self.exchange.column(self.atoms.flags)
         self.exchange.column(self.atoms.align)
+        self.exchange.column(self.atoms.unwinding)
         self.exchange.column(self.claims.index)
         self.exchange.column(self.claims.kind)
         self.exchange.column(self.claims.flags)
         self.exchange.column(self.claims.atom)
         self.exchange.column(self.claims.value)
         self.exchange.column(self.claims.length)
+        self.exchange.column(self.scanner.sections.flags)
+        for section in range(self.scanner.reader.section_count):
+            self.exchange_relocations(section)
+
+    @cython.cfunc
+    @cython.nogil
+    def exchange_relocations(self, section: int64_t) -> None:
+        """Only those that the scanner has made anew are saved."""
+        whole, relocations = self.scanner.reader.data, self.scanner.sections.relocations.get(section)
+        if self.exchange.number(not 0 <= offset_in(whole, relocations) <= whole.size - relocations.size):
+            self.exchange.text(relocations)
+            self.scanner.sections.relocations.set(section, self.exchange.latest)

@@ -10,7 +10,7 @@ import marshal
 from ferrule.core.errors import Diagnostics
 from ferrule.core.inputs import Source
 from ferrule.core.span import address_of
-from ferrule.core.threads import SMALLEST_THREADED
+from ferrule.core.threads import SMALLEST_THREADED, later
 from ferrule.linkers.macho.options import Options, or_standard_output
 from ferrule.linkers.macho.relink.scans import Scans
 from ferrule.linkers.macho.scan import Scanner
@@ -52,9 +52,9 @@ class Relink:
         link, name = self.link, self.link.architecture.name
         lengths = list(zip(link.tables.long_columns(), marshal.loads(self.state.shared.require(name)), strict=True))
         is_large = self.state.identities.total_size >= SMALLEST_THREADED
-        with link.workers.meanwhile(lambda: load_names(self.state.shared, name, link.symbols.names)):
-            for column, length in lengths if is_large else ():
-                column.expect_rows(length, MOST_RESERVED_ROWS)
+        tasks = [later(load_names, self.state.shared, name, link.symbols.names)]
+        tasks += [later(column.expect_rows, length, MOST_RESERVED_ROWS) for column, length in lengths if is_large]
+        link.workers.run_all(tasks)
 
     def memo_of(self, source: Source) -> Memo:
         key = address_of(source.data), len(source.data)
