@@ -8,8 +8,8 @@ comes first. The methods that can cause that stop and return, and are called aga
 import cython
 from cython.cimports.libc.stdint import int64_t
 
-from ferrule.core.columns import append_rows, rows_of
-from ferrule.core.digest import DigestTable, digest_of, mix, mix_bytes
+from ferrule.core.columns import append_rows, expect_row, rows_of
+from ferrule.core.digest import GUESSED_AT_ONCE, DigestTable, digest_of, mix, mix_bytes
 from ferrule.core.span import Span, borrow, c_string, starts_with, to_bytes, u8
 from ferrule.formats.macho.constants import (
     EXPORT_SYMBOL_FLAGS_KIND_MASK,
@@ -134,6 +134,8 @@ class Resolver:
         first_entry, first_atom = self.tables.files.first_entry.get(file), self.tables.files.first_atom.get(file)
         for claim in range(start, claims.index.size):
             self.symbols.expect(claims.mentions, claim)
+            if claim & (GUESSED_AT_ONCE - 1) == 0:
+                self.expect_winners()
             index, kind, flags = claims.index.get(claim), claims.kind.get(claim), claims.flags.get(claim)
             value, length = claims.value.get(claim), claims.length.get(claim)
             if flags & EXTERNAL:
@@ -151,6 +153,12 @@ class Resolver:
             elif self.refer(symbol, flags & REFERENCED, file):
                 return claim + 1
         return FINISHED
+
+    @cython.cfunc
+    @cython.nogil
+    def expect_winners(self) -> None:
+        for row in range(self.symbols.names.numbering.guesses.size):
+            expect_row(self.atoms.leader, self.symbols.atom.peek(self.symbols.names.numbering.guesses.peek(row)))
 
     @cython.cfunc
     @cython.inline
