@@ -27,7 +27,7 @@ class Exports:
         self.tables, self.symbols = tables, tables.symbols
         self.chosen, self.trie = Column32(tables.arena), TrieWriter(tables.arena)
 
-    def choose(self) -> None:
+    def choose_live_exports(self) -> None:
         with cython.nogil:
             for symbol in range(self.symbols.kind.size):
                 flags = self.symbols.flags.get(symbol)
@@ -38,6 +38,9 @@ class Exports:
                     self.trie.add(self.symbols.name.get(symbol), bits)
                     self.chosen.append(symbol)
                     self.flags |= flags
+
+    def sort_exports(self) -> None:
+        """This reads none of the link's tables, so it can run beside any pass."""
         self.trie.sort()
 
     def encode(self, base: int64_t) -> Buffer:

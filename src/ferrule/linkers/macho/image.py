@@ -79,13 +79,13 @@ TABLES = ("chained", "rebase", "bind", "weak", "lazy", "exports", "starts", "dat
 
 
 class Image:
-    def __init__(self, link: Link, made: Synthesis, file: OutputFile, start: int) -> None:
+    def __init__(self, link: Link, made: Synthesis, exports: Exports, file: OutputFile, start: int) -> None:
         self.link = link
         self.made = made
         self.layout = made.layout
         self.pages = PageWriter(link.arena, file, start, signs=bool(link.options.signs))
         self.ordinals = choose_libraries(link)
-        self.symbol_table, self.exports = self.new_symbol_table(), Exports(link.tables)
+        self.symbol_table, self.exports = self.new_symbol_table(), exports
         self.tables: dict[str, Buffer] = {}
         self.extents = dict.fromkeys((*TABLES, "signature"), (0, 0))
         self.name = os.fsencode(os.path.basename(link.options.final_output))
@@ -106,12 +106,8 @@ class Image:
         table.thunk_bodies = self.link.thunk_bodies
         return table
 
-    def list_names(self) -> None:
-        """This needs no addresses, so it runs while they are settled."""
-        self.list_symbols()
-        self.exports.choose()
-
     def list_symbols(self) -> None:
+        """This needs no addresses, so it runs while they are settled."""
         self.symbol_table = self.new_symbol_table()
         self.symbol_table.choose_symbols(self.link.order, self.made.own_locals)
         if self.link.options.debug_map:

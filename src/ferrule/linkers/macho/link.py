@@ -15,6 +15,7 @@ from ferrule.formats.macho.header import fields
 from ferrule.formats.macho.object import CPUTYPE, HEADER_SIZE_32
 from ferrule.linkers.macho import complete, optimise
 from ferrule.linkers.macho.defaults import check_options, find_architecture, for_architecture
+from ferrule.linkers.macho.exports import Exports
 from ferrule.linkers.macho.hints import Hints
 from ferrule.linkers.macho.image import Image
 from ferrule.linkers.macho.layout import Layout
@@ -167,11 +168,14 @@ def run_passes(link: Link, file: OutputFile, start: int, timings: Timings) -> st
     run(layout.gather_inputs)
     made = Synthesis(link, layout, indirections, unwinding)
     run(made.add_sections)
-    run(made.plan_unwinding)
-    image = Image(link, made, file, start)
-    run(image.reserve_header)
-    run(made.add_islands)
-    with link.workers.meanwhile(timings.deferred(image.list_names), worthwhile=link.is_large):
+    exports = Exports(link.tables)
+    run(exports.choose_live_exports)
+    with link.workers.meanwhile(timings.deferred(exports.sort_exports), worthwhile=link.is_large):
+        run(made.plan_unwinding)
+        image = Image(link, made, exports, file, start)
+        run(image.reserve_header)
+        run(made.add_islands)
+    with link.workers.meanwhile(timings.deferred(image.list_symbols), worthwhile=link.is_large):
         run(made.settle_addresses)
         # Addresses are final.
 

@@ -43,9 +43,6 @@ NEEDS_NOTHING = 0  # but the symbol is used
 NEEDS_STUB = 1
 NEEDS_SLOT = 2
 NEEDS_FIXUP = 3
-# Most relocations have none of these, and need nothing.
-NEEDY_SYMBOLS = BOUND | THREAD_LOCAL | ONLY_IF_USED
-NEEDY_TYPES = POINTER | TLV
 
 
 @cython.final
@@ -276,10 +273,8 @@ class ReferenceScanner:
         for position in range(count):
             self.tables.expect_relocations(self.live.peek(position + ATOMS_AHEAD))
             self.cursor.open(self.live.get(position))
-            self.cursor.skip_unless(NEEDY_TYPES, NEEDY_SYMBOLS)
             while self.cursor.advance():
                 self.examine()
-                self.cursor.skip_unless(NEEDY_TYPES, NEEDY_SYMBOLS)
 
     def commit(self, files: list[int]) -> None:
         with cython.nogil:
@@ -310,7 +305,7 @@ class ReferenceScanner:
     def examine(self) -> None:
         symbol, attributes = self.cursor.symbol, self.cursor.attributes
         flags = self.symbols.flags.get(symbol)
-        is_plain: cython.bint = not flags & NEEDY_SYMBOLS and not attributes & NEEDY_TYPES
+        is_plain: cython.bint = not flags & (BOUND | THREAD_LOCAL | ONLY_IF_USED) and not attributes & (POINTER | TLV)
         if not is_plain or self.cursor.minus_symbol or self.tables.is_arm32:
             self.examine_closely(symbol, attributes, flags)
 

@@ -139,24 +139,6 @@ class Relocations:
     @cython.cfunc
     @cython.inline
     @cython.nogil
-    def skip_unless(self, attributes: int64_t, flags: int64_t) -> None:
-        """Pass over entries whose type has none of some attributes, and whose symbol has none of some flags.
-
-        That takes a third as long as decoding them, and validates nothing.
-        """
-        index = self.index
-        while index < self.end and not self.tables.is_arm32:
-            bits = u32(self.entries, index * RELOCATION_SIZE + 4)
-            symbol = self.tables.files.entries.peek(self.first_entry + (bits & R_FIELD_MASK))
-            own = self.tables.attributes.peek(bits >> R_TYPE_SHIFT) & (attributes | SUBTRAHEND | ADDEND)
-            if own | self.tables.symbols.flags.peek(symbol) & flags or not bits >> R_EXTERN_SHIFT & 1:
-                break
-            index += 1
-        self.index = index
-
-    @cython.cfunc
-    @cython.inline
-    @cython.nogil
     def read_entry(self) -> int64_t:
         """Read and validate a plain entry, and return its second word."""
         entry = u64(self.entries, self.index * RELOCATION_SIZE)

@@ -95,6 +95,7 @@ class Resolver:
         files.end_section.append(first_section + scanner.reader.section_count)
         files.first_atom.append(first_atom)
         files.end_atom.append(first_atom + scanner.atoms.section.size)
+        files.first_symbol.append(self.symbols.kind.size)
         files.first_entry.append(files.entries.size)
         files.entries.resize(files.entries.size + scanner.reader.symbol_count)
         files.end_entry.append(files.entries.size)

@@ -115,9 +115,10 @@ class SymbolTable:
     @cython.cfunc
     @cython.nogil
     def list_locals(self, file: int64_t) -> None:
+        first = self.tables.files.first_symbol.get(file)
         for entry in range(self.tables.files.first_entry.get(file), self.tables.files.end_entry.get(file)):
             symbol = self.tables.files.entries.get(entry)
-            if not self.symbols.has(symbol, EXTERNAL | UNLISTED) and self.tables.is_live(symbol):
+            if symbol >= first and not self.symbols.has(symbol, EXTERNAL | UNLISTED) and self.tables.is_live(symbol):
                 self.listed.append(symbol)
 
     @cython.cfunc

@@ -101,6 +101,7 @@ class Files:
     end_atom: Column32
     first_entry: Column32
     end_entry: Column32
+    first_symbol: Column32  # its local symbols have this id or later ones
     hints: SpanColumn
     data_in_code: SpanColumn
     source_name: SpanColumn
@@ -113,7 +114,7 @@ class Files:
         self.first_entry, self.end_entry = Column32(arena, 1), Column32(arena, 1)
         self.hints, self.data_in_code = SpanColumn(arena, 1), SpanColumn(arena, 1)
         self.source_name, self.source_folder = SpanColumn(arena, 1), SpanColumn(arena, 1)
-        self.entries = Column32(arena)
+        self.first_symbol, self.entries = Column32(arena, 1), Column32(arena)
 
 
 @cython.final

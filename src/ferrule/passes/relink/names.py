@@ -1,9 +1,10 @@
 """Saving the tables of digests and names, so that an object's record needs only numbers in those."""
 
 import cython
+from cython.cimports.libc.stdint import int64_t
 
 from ferrule.core.buffer import Buffer
-from ferrule.core.columns import Column32
+from ferrule.core.columns import Column32, clear
 from ferrule.core.digest import DigestTable
 from ferrule.core.span import preload
 from ferrule.passes.names import Names
@@ -12,6 +13,7 @@ from ferrule.passes.relink.records import lend_record
 from ferrule.passes.relink.state import Memo
 
 NAMES_AHEAD = 16
+NAMES_PER_PIECE = 4096
 
 
 def save_numbering(memo: Memo, label: str, numbering: Numbering) -> None:
@@ -35,13 +37,20 @@ def save_names(memo: Memo, label: str, names: Names) -> None:
     with cython.nogil:
         for symbol in range(names.text.size):
             starts.set(symbol, names.text.get(symbol).size)
-        text.resize(starts.counts_to_starts())
-        for symbol in range(names.text.size):
-            preload(names.text.get(symbol + NAMES_AHEAD))
-            text.put(starts.get(symbol), names.text.get(symbol))
-    memo.write(f"{label} text", text.view())
+        size = starts.counts_to_starts()
+    pieces = (joined(names, first, text) for first in range(0, names.text.size, NAMES_PER_PIECE))
+    memo.write_pieces(f"{label} text", size, pieces)
     memo.write(f"{label} starts", starts.view())
     save_numbering(memo, label, names.numbering)
+
+
+def joined(names: Names, first: int64_t, text: Buffer) -> memoryview:
+    with cython.nogil:
+        clear(text)
+        for symbol in range(first, min(first + NAMES_PER_PIECE, names.text.size)):
+            preload(names.text.get(symbol + NAMES_AHEAD))
+            text.append(names.text.get(symbol))
+    return text.view()
 
 
 def load_names(memo: Memo, label: str, names: Names) -> None:

@@ -21,9 +21,11 @@ import os
 import struct
 import sys
 
+import xxhash
+
 from ferrule import __version__, _compiled
 from ferrule.core.errors import Diagnostics, FerruleError
-from ferrule.core.hashing import Xxh3, checksum_of
+from ferrule.core.hashing import CHECKSUM_MASK, Xxh3, checksum_of
 from ferrule.core.inputs import InputFiles, Source
 from ferrule.core.mapping import Mapping
 from ferrule.core.numbers import aligned
@@ -33,7 +35,7 @@ from ferrule.passes.relink.spares import SparingOutputs
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from collections.abc import Callable, Iterable
     from typing import TypeVar
 
     Result = TypeVar("Result")
@@ -97,7 +99,13 @@ class Memo:
         self.state.recalled.append(kind)
 
     def write(self, name: str, record: bytes | memoryview, *, mappable: bool = False) -> None:
-        self.places[name] = self.state.write(record, mmap.ALLOCATIONGRANULARITY if mappable else NUMBER_SIZE)
+        self.write_pieces(name, len(record), [record], mappable=mappable)
+
+    def write_pieces(
+        self, name: str, size: int, pieces: Iterable[bytes | memoryview], *, mappable: bool = False
+    ) -> None:
+        """Each piece is written before the next is asked for, so they can all lie in one buffer."""
+        self.places[name] = self.state.write(size, pieces, mmap.ALLOCATIONGRANULARITY if mappable else NUMBER_SIZE)
 
 
 def checked(record: memoryview, checksum: int) -> memoryview:
@@ -178,10 +186,14 @@ class State:
             self.file.grow(offset + size)
         return offset
 
-    def write(self, record: bytes | memoryview, alignment: int) -> Place:
-        offset = self.reserve(len(record), alignment)
-        self.file.write_at(offset, record)
-        return offset, len(record), checksum_of(record)
+    def write(self, size: int, pieces: Iterable[bytes | memoryview], alignment: int) -> Place:
+        start = offset = self.reserve(size, alignment)
+        digest = xxhash.xxh3_128()
+        for piece in pieces:
+            self.file.write_at(offset, piece)
+            digest.update(piece)
+            offset += len(piece)
+        return start, size, digest.intdigest() & CHECKSUM_MASK
 
     def find(self, source: Source, files: InputFiles) -> Memo:
         """Return the memo of a saved object that had these bytes, or an empty one."""
@@ -235,7 +247,7 @@ class State:
         if is_pointless:
             contents, self.file.size = ({}, [], {}, self.left_out_size), 0
         index = marshal.dumps((self.build, self.settings, contents))
-        self.write(index + TRAILER.pack(len(index), checksum_of(index)), NUMBER_SIZE)
+        self.write(len(index) + TRAILER.size, [index, TRAILER.pack(len(index), checksum_of(index))], NUMBER_SIZE)
         if self.kept_output:
             keep(self.kept_output, is_wanted=not is_pointless)
         self.outputs.commit()
