@@ -30,7 +30,6 @@ class OutputFile:
         self.path = path
         self.size = 0
         self.reserved = 0
-        self.has_old_bytes = False  # otherwise what is never written reads as zeros
         try:
             self.is_device = is_device(path)
             folder = os.environ.get("TMPDIR", "/tmp") if self.is_device else os.path.dirname(path)
@@ -46,7 +45,7 @@ class OutputFile:
         """Set the file's size. One thread at a time may call this."""
         self.size = size
         if size > self.reserved:
-            ahead = 0 if self.has_old_bytes else min(self.reserved, RESERVE_AHEAD)
+            ahead = min(self.reserved, RESERVE_AHEAD)
             try:
                 reserve_space(self.descriptor, self.reserved, size + ahead - self.reserved)
             except OSError as error:
@@ -66,14 +65,13 @@ class OutputFile:
         if descriptor < 0:
             return
         try:
-            try:
-                os.ftruncate(descriptor, self.size)
-                if not self.has_name:
-                    give_name(descriptor, self.temporary)
-            finally:
-                os.close(descriptor)  # a network's file system may only now say that it is full
+            os.ftruncate(descriptor, self.size)
+            if not self.has_name:
+                give_name(descriptor, self.temporary)
         except OSError as error:
             raise file_error("write", self.path, error) from error
+        finally:
+            os.close(descriptor)
 
     def publish(self) -> None:
         if self.is_device:
@@ -132,22 +130,12 @@ class Outputs:
         self.paths: set[str] = set()
 
     def create(self, path: str, *, executable: bool = False) -> OutputFile:
-        return self.add(OutputFile(path, executable=executable))
-
-    def create_main(self, path: str, *, executable: bool = False) -> OutputFile:
-        """Create an image or a PDB. It may be a file that `has_old_bytes`, all of which the caller must write over."""
-        return self.create(path, executable=executable)
-
-    def add(self, file: OutputFile) -> OutputFile:
-        self.files.append(file)
-        if os.path.abspath(file.path) in self.paths:
-            raise FerruleError(f"cannot write {file.path}: two outputs have that name")
-        if not file.is_device:
-            self.paths.add(os.path.abspath(file.path))
-        return file
-
-    def recycling(self, *paths: str | None) -> Callable[[], object] | None:
-        return recycling(*paths)
+        if os.path.abspath(path) in self.paths:
+            raise FerruleError(f"cannot write {path}: two outputs have that name")
+        self.files.append(OutputFile(path, executable=executable))
+        if not self.files[-1].is_device:
+            self.paths.add(os.path.abspath(path))
+        return self.files[-1]
 
     def write(self, path: str, data: bytes | memoryview) -> None:
         file = self.create(path)
@@ -157,13 +145,12 @@ class Outputs:
 
     def commit(self) -> None:
         """Put the files in place. The first, which a build tool takes as the sign of success, goes last."""
-        for file in reversed(self.files):
-            file.close()
-        for file in reversed(self.files):
-            try:
-                file.publish()
-            except OSError as error:
-                raise file_error("write", file.path, error) from error
+        for step in (OutputFile.close, OutputFile.publish):
+            for file in reversed(self.files):
+                try:
+                    step(file)
+                except OSError as error:
+                    raise file_error("write", file.path, error) from error
 
     def __enter__(self) -> Outputs:
         return self

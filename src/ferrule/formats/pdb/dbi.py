@@ -80,7 +80,7 @@ class Module:
         self.symbols_size, self.lines_size = len(symbols), len(lines)
         writes = [(stream.reserve(self.symbols_size), symbols), (stream.reserve(self.lines_size), lines)]
         *earlier, (offset, size) = stream.reserve(NO_GLOBAL_REFERENCES_SIZE)
-        slack = sum([length for _, length in stream.end()])
+        slack = -stream.size % stream.msf.page_size
         return [*writes, ([*earlier, (offset, size + slack)], ZEROS[: NO_GLOBAL_REFERENCES_SIZE + slack])]
 
     def size(self) -> int:

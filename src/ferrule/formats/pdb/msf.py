@@ -45,7 +45,6 @@ class Stream:
     number: int64_t
     size: int64_t
     pages: list[int]
-    is_ended: cython.bint
 
     def __init__(self, msf: MsfWriter, number: int) -> None:
         self.msf = msf
@@ -69,12 +68,6 @@ class Stream:
             space.append((first * msf.page_size, min(size, count * msf.page_size)))
             size -= count * msf.page_size
         return space
-
-    def end(self) -> Space:
-        """Return the rest of its last page, which the caller fills with zeros. Nothing more can be added."""
-        slack: int64_t = 0 if self.is_ended else -self.size % self.msf.page_size
-        self.is_ended = True
-        return [((self.pages[-1] + 1) * self.msf.page_size - slack, slack)] if slack else []
 
     def append(self, *parts: bytes | memoryview) -> None:
         for data in parts:
@@ -171,17 +164,11 @@ class MsfWriter:
         directory_map = pack_numbers(directory.pages)
         if len(directory_map) > self.page_size:
             raise self.too_large()
-        for stream in (*self.streams, directory):
-            for offset, size in stream.end():
-                self.fill([(offset, size)], bytes(size))
+        self.file.write_at(DIRECTORY_MAP_PAGE * self.page_size, directory_map)
         self.flush()
-        self.write_page(DIRECTORY_MAP_PAGE, directory_map)
         self.write_free_maps()
         fields = self.page_size, FREE_MAP_PAGES[1], self.page_count, directory.size, DIRECTORY_MAP_PAGE
-        self.write_page(0, SUPERBLOCK.pack(MAGIC, *fields))
-
-    def write_page(self, number: int, start: bytes) -> None:
-        self.file.write_at(number * self.page_size, start.ljust(self.page_size, b"\0"))
+        self.file.write_at(0, SUPERBLOCK.pack(MAGIC, *fields))
 
     def write_free_maps(self) -> None:
         """A map has a bit for each page, set if it is free. Only the pages past the end are."""

@@ -201,7 +201,6 @@ class Image:
         options = self.link.options
         signed_size = self.extents["signature"][0] or self.size
         self.pages.write(0, self.header(bytes(UUID_SIZE)))
-        self.pages.blank_gaps(signed_size)
         self.pages.write(0, self.header(self.pages.uuid(signed_size, self.name)))
         if options.signs:
             head = signature_header(

@@ -7,7 +7,7 @@ import os
 from ferrule.core.errors import Diagnostics, FormatError
 from ferrule.core.inputs import InputFiles, releasing
 from ferrule.core.numbers import aligned
-from ferrule.core.outputs import OutputFile, Outputs
+from ferrule.core.outputs import OutputFile, Outputs, recycling
 from ferrule.core.timing import Timings
 from ferrule.formats.macho.constants import MH_OBJECT
 from ferrule.formats.macho.fat import SLICE_ALIGN, fat_header
@@ -70,10 +70,8 @@ def link_with_state(
     dropped = [each.name for each in architectures if not any(each is kept.architecture for kept in links)]
     for each in links:
         each.options = for_architecture(options, each.architecture, diagnostics)
-    with state.link_outputs if state else Outputs() as outputs:
-        is_image = options.file_type != MH_OBJECT
-        create = outputs.create_main if is_image and len(links) == 1 else outputs.create
-        file = create(or_standard_output(options.output), executable=is_image)
+    with Outputs() as outputs:
+        file = outputs.create(or_standard_output(options.output), executable=options.file_type != MH_OBJECT)
         for each in links:
             each.outputs = outputs
             timings.run(each.start_relinking, state)
@@ -152,7 +150,7 @@ def resolve_symbols(link: Link, timings: Timings) -> tuple[Loader, list[int]]:
 def run_passes(link: Link, file: OutputFile, start: int, timings: Timings) -> str:
     run = timings.run
 
-    with link.workers.meanwhile(link.outputs.recycling(link.options.output)):
+    with link.workers.meanwhile(recycling(link.options.output)):
         loader, undefined = resolve_symbols(link, timings)
     # Every symbol has its definition.
 

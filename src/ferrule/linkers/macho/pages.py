@@ -19,7 +19,6 @@ from ferrule.core.transfers import RangeWriter
 from ferrule.formats.macho.signature import SIGNED_PAGE_SIZE, page_count
 
 UUID_SIZE = 16
-BLANKED_AT_ONCE = 1 << 20
 
 # What is known of a page.
 UNWRITTEN = 0
@@ -38,13 +37,11 @@ class PageWriter:
     hash: Hash
     hashes: Buffer
     progress: Column8
-    written: list[tuple[int, int]]
 
     def __init__(self, arena: Arena, file: OutputFile, start: int, *, signs: bool) -> None:
         self.file, self.writer, self.start = file, RangeWriter(file), start
         self.hash = Sha256() if signs else Xxh3()
         self.hashes, self.progress = Buffer(arena), Column8(arena)
-        self.written = []
 
     def grow(self, size: int) -> None:
         self.file.grow(self.start + size)
@@ -58,7 +55,6 @@ class PageWriter:
         assert self.start + offset + piece.size <= self.file.size, "a write must lie in space that was reserved for it"
         if piece.size == 0:
             return
-        self.written.append((offset, offset + piece.size))
         with cython.nogil:
             self.progress.set(offset // SIGNED_PAGE_SIZE, WRITTEN)
             self.progress.set((offset + piece.size - 1) // SIGNED_PAGE_SIZE, WRITTEN)
@@ -67,14 +63,6 @@ class PageWriter:
                 contents = part(piece, page * SIGNED_PAGE_SIZE - offset, SIGNED_PAGE_SIZE)
                 self.hash.put(contents, self.hashes, page * self.hash.size)
                 self.progress.set(page, HASHED)
-
-    def blank_gaps(self, size: int) -> None:
-        """Call this when all else is written."""
-        end = 0
-        for start, stop in [*sorted(self.written), (size, size)] if self.file.has_old_bytes else ():
-            for offset in range(end, start, BLANKED_AT_ONCE):
-                self.write(offset, bytes(min(BLANKED_AT_ONCE, start - offset)))
-            end = max(end, stop)
 
     def all_hashes(self, size: int64_t) -> bytes:
         """A page that no one piece covered is read back."""

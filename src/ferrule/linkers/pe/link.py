@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ferrule.core.errors import Diagnostics
 from ferrule.core.inputs import releasing
-from ferrule.core.outputs import Outputs
+from ferrule.core.outputs import Outputs, recycling
 from ferrule.core.timing import Timings
 from ferrule.formats.pdb.page_sizes import PAGE_SIZES, PagesTooSmallError
 from ferrule.linkers.pe import complete, exports, imports, mingw, optional
@@ -47,7 +47,7 @@ def link(options: Options, diagnostics: Diagnostics) -> LinkResult:
 
 def link_with_page_size(options: Options, page_size: int, diagnostics: Diagnostics, timings: Timings) -> LinkResult:
     def attempt(saved: State | None) -> LinkResult:
-        with saved.link_outputs if saved else Outputs() as outputs:
+        with Outputs() as outputs:
             state = Link(completed(options), diagnostics, outputs)
             state.options.pdb_page_size = page_size
             try:
@@ -81,13 +81,13 @@ def resolve_symbols(link: Link, timings: Timings) -> tuple[Loader, list[int]]:
 def run_passes(link: Link, timings: Timings) -> None:
     run = timings.run
 
-    with link.workers.meanwhile(link.outputs.recycling(link.output_path, link.options.pdb_path)):
+    with link.workers.meanwhile(recycling(link.output_path, link.options.pdb_path)):
         loader, undefined = resolve_symbols(link, timings)
     run(optional.check_symbols, link, loader.resolver.duplicates, undefined)
     exported = run(exports.choose_exports, link)
     # Every symbol has its definition.
 
-    file = link.outputs.create_main(link.output_path, executable=True)
+    file = link.outputs.create(link.output_path, executable=True)
     pdb = optional.start_pdb(link)
     with link.workers.meanwhile(timings.deferred(pdb.merge_types) if pdb else None):
         run(optional.save_tables, link)

@@ -31,7 +31,6 @@ from ferrule.core.mapping import Mapping
 from ferrule.core.numbers import aligned
 from ferrule.core.outputs import Outputs, is_device
 from ferrule.passes.relink.identity import Identities, Identity
-from ferrule.passes.relink.spares import SparingOutputs
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -136,7 +135,6 @@ class State:
         self.recalled: list[str] = []
         self.own_files = InputFiles()
         self.outputs = Outputs()
-        self.link_outputs = SparingOutputs()
 
     def __enter__(self) -> State:
         if self.is_saving:
@@ -238,8 +236,6 @@ class State:
             self.own_files.check_unchanged()
         except FerruleError as error:
             raise UnusableStateError("changed while it was being read") from error
-        if self.link_outputs.has_lost_a_spare():
-            raise UnusableStateError("was deleted during the link")
 
     def commit(self) -> None:
         contents = self.identities.versions, self.objects, self.shared.places, self.left_out_size
@@ -301,9 +297,8 @@ def with_state(
             result = link(state)
             state.commit()
         return result
-    except (FerruleError, UnusableStateError) as error:
-        is_full = isinstance(error.__cause__, OSError) and error.__cause__.errno in NO_ROOM
-        if isinstance(error, FerruleError) and not is_full:
+    except FerruleError as error:
+        if not isinstance(error.__cause__, OSError) or error.__cause__.errno not in NO_ROOM:
             raise
         diagnostics.rewind(mark)
         diagnostics.remarks.append(f"linking again without saving a state: {error}")

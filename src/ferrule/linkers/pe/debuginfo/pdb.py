@@ -32,8 +32,7 @@ class Pdb:
         self.type_sources = TypeSources(link, [] if stripped else self.objects)
         self.paths = FullPaths(options.pdb_source_path)
         self.path = self.paths.of(os.fsencode(path))
-        create = link.outputs.create if stripped else link.outputs.create_main
-        self.msf = MsfWriter(create(path), options.pdb_page_size, link.arena)
+        self.msf = MsfWriter(link.outputs.create(path), options.pdb_page_size, link.arena)
         self.fixed = [self.msf.new_stream() for _ in range(info.FIXED_STREAM_COUNT)]
         self.named_streams = {b"/LinkInfo": self.msf.new_stream().number}
         self.globals_stream, self.publics_stream, self.records_stream = (self.msf.new_stream() for _ in range(3))
