@@ -8,6 +8,7 @@ from ferrule.core.columns import Column8, Column32
 from ferrule.core.errors import FerruleError
 from ferrule.core.numbers import aligned
 from ferrule.core.sorting import sorted_rows
+from ferrule.core.span import address_of
 
 
 def test_rows_and_values_are_checked():
@@ -35,6 +36,19 @@ def test_a_view_outlives_growth_and_its_owner():
     buffer.extend(bytes(100 << 20))
     del buffer
     assert view == b"first"
+
+
+def test_memory_that_was_given_back_is_zero_again_and_has_one_owner():
+    arena, size = Arena(), 4 << 20
+    old = Buffer(arena)
+    old.extend(b"x" * size)
+    start = address_of(old.view())
+    old.give_back()
+    first, second = Buffer(arena, size // 4), Buffer(arena, size // 4)
+    assert address_of(first.view()) == start and len(old) == 0
+    old.extend(b"y" * size)
+    first.view()[:] = b"z" * len(first)
+    assert second.view() == bytes(size // 4) and old.view() == b"y" * size
 
 
 def test_sorting_is_stable():

@@ -196,3 +196,8 @@ def test_counts_of_one_call_in_several_objects_add_up():
     calls = ".cg_profile _a, _c, 50\n.cg_profile _b, _c, 40\n.subsections_via_symbols"
     link_like_lld(build("a.s", MAIN + functions + calls), build("b.s", "_d: bl _b\nbl _c\n.cg_profile _b, _c, 40"))
     assert symbols("out")["_c"] == symbols("out")["_b"] + 4
+
+
+def test_the_end_of_the_linkers_tables_has_no_address():
+    message = link(build("main.s", f"{MAIN}.data\n.quad segment$end$__LINKEDIT"), status=1).err
+    assert "main.o: segment$end$__LINKEDIT has no address" in message

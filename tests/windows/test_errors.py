@@ -198,3 +198,9 @@ def test_an_object_compiled_for_microsofts_ltcg_is_refused():
     assert "a.obj: only Microsoft's linker can read an object compiled with /GL" in link_error(
         write("a.obj", anonymous)
     )
+
+
+def test_a_name_cannot_send_commands_to_the_terminal():
+    main = assemble("main", START + ".data\n.quad missing_name\n")
+    Path(main).write_bytes(Path(main).read_bytes().replace(b"missing_name", b"\x1b[2Jand\rmore"))
+    assert r"undefined symbol: \x1b[2Jand\rmore" in link_error(main, *BARE)

@@ -1,4 +1,5 @@
 import struct
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
@@ -108,6 +109,16 @@ def test_alternate_names():
     link(main, fallback, *names, *BARE)
     assert Image("out.exe").sections[".rdata"] == b"\1"
     assert link_like_lld(main, fallback, defining("real", "x", 2), *names, *BARE).sections[".rdata"] == b"\2"
+
+
+@pytest.mark.parametrize("step", [1, -1])
+def test_a_very_long_chain_of_alternate_names(step):
+    names = ["x", *(f"n{number}" for number in range(50_000)), "fallback"]
+    flags = [f"/alternatename:{name}={default}" for name, default in pairwise(names)][::step]
+    arguments = assemble("main", USES_X), f"@{write('names.rsp', ' '.join(flags))}", *BARE
+    link(*arguments, defining("fallback", "fallback", 1))
+    assert Image("out.exe").sections[".rdata"] == b"\1"
+    assert "undefined symbol: x" in link_error(*arguments, "/alternatename:fallback=x")
 
 
 def test_members_load_in_llds_order():

@@ -57,9 +57,10 @@ class Reporter:
         shown = errors[: self.error_limit or None]
         lines = [f"loaded {source}" for source in self.diagnostics.loaded] if self.verbose else []
         lines += self.diagnostics.remarks if self.verbose else []
+        lines = list(map(as_lines, lines))
         warning, error = paint("warning:", MAGENTA, sys.stderr), paint("error:", RED, sys.stderr)
-        lines += [f"{warning} {message}" for message in self.diagnostics.warnings]
-        lines += [f"{error} {message}" for message in shown]
+        lines += [f"{warning} {as_lines(message)}" for message in self.diagnostics.warnings]
+        lines += [f"{error} {as_lines(message)}" for message in shown]
         if len(shown) < len(errors):
             lines.append(f"{error} {len(errors) - len(shown)} more errors are not shown; an error limit of 0 shows all")
         for line in lines:
@@ -80,6 +81,11 @@ def paint(text: str, colour: str, stream: TextIO | None = None) -> str:
 def as_text(name: str) -> str:
     """Keep a name from a file from starting a new line, or sending commands to the terminal."""
     return name if name.isprintable() else "".join(each if each.isprintable() else ascii(each)[1:-1] for each in name)
+
+
+def as_lines(message: str) -> str:
+    """A message quotes names from files, but may have several lines of its own."""
+    return "\n".join(map(as_text, message.split("\n")))
 
 
 def print_bytes(data: bytes | bytearray | memoryview) -> None:

@@ -6,7 +6,7 @@ import cython
 from cython.cimports.libc.stdint import int64_t, uint64_t
 
 from ferrule.core.buffer import Buffer
-from ferrule.core.columns import Column32, Column64, add_rows, clear
+from ferrule.core.columns import Column32, Column64, add_rows, clear, expect_row
 from ferrule.core.outputs import OutputFile
 from ferrule.core.sorting import TieBreak, sorted_rows
 from ferrule.core.span import preload
@@ -26,13 +26,13 @@ from ferrule.formats.profile.indexed import (
     WITH_VTABLES,
     header_fields,
 )
-from ferrule.formats.profile.names import encode_names
+from ferrule.formats.profile.names import encode_names, key_for
 from ferrule.formats.profile.profile import Profile
 from ferrule.formats.profile.tables import Functions
 from ferrule.formats.profile.values import append_value_data
 
 PIECE_SIZE = 256 << 10
-ROWS_AHEAD = 8
+ROWS_AT_ONCE = 64
 FIRST_BUCKET_MASK = 63
 
 
@@ -98,6 +98,7 @@ class TableWriter:
     out: Buffer
     flushed: int64_t
     rows: Column32  # in the order of the file
+    expected: int64_t  # the position up to which they have been fetched
     entries: int64_t
 
     def __init__(self, file: OutputFile, profile: Profile, version: int64_t) -> None:
@@ -155,11 +156,29 @@ class TableWriter:
         start = add_rows(self.out, BUCKET_HEADER_SIZE)
         entries_before = self.entries
         while position < self.rows.size and self.name_hash_at(position) & mask == bucket:
-            if position + ROWS_AHEAD < self.rows.size:
-                preload(self.profile.name_of(self.rows.get(position + ROWS_AHEAD)))
+            if position >= self.expected:
+                self.expect_rows(position, min(position + ROWS_AT_ONCE, self.rows.size))
             position = self.append_entry(position)
         self.out.put16(start, self.entries - entries_before)
         return position
+
+    @cython.cfunc
+    def expect_rows(self, first: int64_t, end: int64_t) -> None:
+        """The file's order is random in every table. Each loop is short, so that its waits for memory overlap."""
+        self.expected = end
+        for position in range(first, end):
+            row = self.rows.get(position)
+            expect_row(self.functions.hashes, row)
+            expect_row(self.functions.counter_starts, row)
+            expect_row(self.functions.bitmap_starts, row)
+            expect_row(self.functions.site_starts, row * VALUE_KINDS)
+            self.functions.symbols.by_hash.expect(key_for(self.name_hash_at(position)))
+        for position in range(first, end):
+            expect_row(self.profile.counters, self.functions.counter_starts.get(self.rows.get(position)))
+            number = self.functions.symbols.by_hash.guess(key_for(self.name_hash_at(position)))
+            expect_row(self.functions.symbols.names, number)
+        for position in range(first, end):
+            preload(self.profile.name_of(self.rows.get(position)))
 
     @cython.cfunc
     def append_entry(self, position: int64_t) -> int64_t:

@@ -33,6 +33,7 @@ HEADER_NAMES = {MH_EXECUTE: b"__mh_execute_header", MH_DYLIB: b"__mh_dylib_heade
 HIDDEN = EXTERNAL | PRIVATE_EXTERN | UNLISTED
 BINDER = b"dyld_stub_binder"
 BOUNDARY_KINDS = (b"section$start$", b"section$end$", b"segment$start$", b"segment$end$")
+END_OF_TABLES = b"segment$end$__LINKEDIT"
 WILDCARDS = frozenset("*?[")
 
 
@@ -196,6 +197,11 @@ def settle_undefined(link: Link) -> list[int]:
 def define_boundary(link: Link, symbol: int, name: bytes) -> None:
     kind, end, place = name.split(b"$", 2)
     segment, _, section = place.partition(b"$")
+    if name == END_OF_TABLES:
+        raise FerruleError(
+            f"{link.objects[link.symbols.file[symbol]]}: {printable(name)} has no address, "
+            "because that segment's size depends on the addresses of all symbols"
+        )
     atom = link.tables.add_atom(flags=S_ATTR_NO_DEAD_STRIP)
     if kind == b"segment":
         link.boundaries.append((atom, link.options.segment_names.get(place, place), None, end == b"end"))

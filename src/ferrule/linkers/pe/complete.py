@@ -216,20 +216,19 @@ def require_function(link: Link, name: bytes, reason: str) -> int:
 def has_stand_in(link: Link, symbol: int) -> bool:
     """Tell whether a weak symbol's default is defined, or on its way."""
     default = link.symbols.alias[symbol]
-    return bool(defined_alias(link, symbol) or link.symbols.flags[default] & IS_REQUESTED)
+    return bool(defined_alias(link, symbol, {}) or link.symbols.flags[default] & IS_REQUESTED)
 
 
 def apply_alternate_names(link: Link) -> None:
-    symbols = link.symbols
-    changed = True
-    while changed:
-        changed = False
-        for name, default in link.options.alternate_names.items():
-            symbol = symbols.find(name)
-            if symbol and symbols.kind[symbol] == UNDEFINED and not symbols.flags[symbol] and not symbols.alias[symbol]:
-                symbols.alias[symbol] = symbols.named(default)
-                symbols.refer_to(symbols.alias[symbol])
-                changed = True
+    """A default may be new, and have a default of its own."""
+    symbols, defaults = link.symbols, link.options.alternate_names
+    pending = list(defaults)
+    for name in pending:
+        symbol = symbols.find(name) if name in defaults else NO_SYMBOL
+        if symbol and symbols.kind[symbol] == UNDEFINED and not symbols.flags[symbol] and not symbols.alias[symbol]:
+            symbols.alias[symbol] = symbols.named(defaults[name])
+            symbols.refer_to(symbols.alias[symbol])
+            pending.append(defaults[name])
 
 
 def allocate_commons(link: Link) -> None:
@@ -245,28 +244,35 @@ def allocate_commons(link: Link) -> None:
 def resolve_undefined(link: Link) -> list[int]:
     """Return the symbols that nothing can define."""
     symbols = link.symbols
-    for symbol in symbols.of_kind(UNDEFINED):
-        if default := defined_alias(link, symbol):
-            link.take_definition(symbol, default)
+    take_defaults(link)
     for symbol in symbols.of_kind(UNDEFINED):
         name = symbols.name[symbol]
         if name.startswith(IMPORT_PREFIX) and (local := find_local(link, name.removeprefix(IMPORT_PREFIX))):
             import_locally(link, symbol, local)
         elif link.options.auto_import and (slot := symbols.find_defined(IMPORT_PREFIX + name)):
             mingw.import_automatically(link, symbol, slot)
-    for symbol in symbols.of_kind(UNDEFINED):  # a weak symbol's default may just have been imported
-        if default := defined_alias(link, symbol):
-            link.take_definition(symbol, default)
+    take_defaults(link)  # a weak symbol's default may just have been imported
     # MSVC makes each user of a precompiled header refer to a symbol that only serves to pull in its object.
     return [symbol for symbol in symbols.of_kind(UNDEFINED) if b"_PchSym_" not in symbols.name[symbol]]
 
 
-def defined_alias(link: Link, symbol: int) -> int:
-    seen = set()
-    while symbol and symbol not in seen and link.symbols.kind[symbol] != DEFINED:
-        seen.add(symbol)
+def take_defaults(link: Link) -> None:
+    ends: dict[int, int] = {}
+    for symbol in link.symbols.of_kind(UNDEFINED):
+        if default := defined_alias(link, symbol, ends):
+            link.take_definition(symbol, default)
+
+
+def defined_alias(link: Link, symbol: int, ends: dict[int, int]) -> int:
+    """`ends` has the result for each symbol that was passed before, so that no chain is followed twice."""
+    passed = []
+    while symbol and symbol not in ends and link.symbols.kind[symbol] != DEFINED:
+        ends[symbol] = NO_SYMBOL  # as it stays if the chain is a circle
+        passed.append(symbol)
         symbol = link.symbols.alias[symbol]
-    return NO_SYMBOL if symbol in seen else symbol
+    end = ends.get(symbol, symbol)
+    ends.update(dict.fromkeys(passed, end))
+    return end
 
 
 def find_local(link: Link, name: bytes) -> int:

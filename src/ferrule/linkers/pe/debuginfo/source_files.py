@@ -26,7 +26,7 @@ class FullPaths:
         import posixpath
 
         style = posixpath if self.base.startswith("/") else ntpath
-        return style.normpath(style.join(self.folder, path))
+        return bytes(style.normpath(style.join(self.folder, path)))
 
 
 class SourceFiles:
