@@ -4,7 +4,10 @@ Their Python modules need the GIL for each call, so threads that hash many short
 other. These classes call the C functions behind those modules, or the modules themselves where a build hides them.
 """
 
+from __future__ import annotations
+
 import os
+import sys
 
 import cython
 import xxhash
@@ -23,14 +26,25 @@ from ferrule.core.buffer import Buffer
 from ferrule.core.digest import Digest
 from ferrule.core.span import Span, to_bytes
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from importlib.machinery import ModuleSpec
+
 CHECKSUM_MASK = (1 << 63) - 1
 
 
-def address_in(module: object, name: bytes) -> int:
+def address_in(module: ModuleSpec | None, name: bytes) -> int:
     """Return the address of a function of an extension module or of a library that it uses, or 0."""
-    path: bytes = os.fsencode(getattr(module, "__file__", ""))
+    path: bytes = os.fsencode(module.origin if module and module.origin and module.has_location else "")
     library = dlopen(path, RTLD_LAZY)
     return cython.cast(int64_t, dlsym(library, name)) if library else 0
+
+
+def find_module(name: str) -> ModuleSpec | None:
+    for finder in sys.meta_path:
+        if spec := finder.find_spec(name, None):
+            return spec
+    return None
 
 
 def checksum_of(data: bytes | memoryview) -> int:
@@ -72,7 +86,7 @@ class Xxh3(Hash):
 
     def __init__(self) -> None:
         self.size = cython.sizeof(Digest)
-        module = xxhash._xxhash  # type: ignore[attr-defined]
+        module = xxhash._xxhash.__spec__  # type: ignore[attr-defined]
         self.function = address_in(module, b"XXH3_128bits_dispatch") or address_in(module, b"XXH3_128bits")
 
     def of(self, data: bytes) -> bytes:
@@ -102,12 +116,11 @@ class Sha256(Hash):
     finish: int64_t
 
     def __init__(self) -> None:
-        import _hashlib
-
+        module = find_module("_hashlib")  # importing it would also set up all of OpenSSL, which takes as long again
         self.size = 32
-        self.start = address_in(_hashlib, b"SHA256_Init")
-        self.update = address_in(_hashlib, b"SHA256_Update")
-        self.finish = address_in(_hashlib, b"SHA256_Final")
+        self.start = address_in(module, b"SHA256_Init")
+        self.update = address_in(module, b"SHA256_Update")
+        self.finish = address_in(module, b"SHA256_Final")
 
     def of(self, data: bytes) -> bytes:
         from hashlib import sha256
