@@ -141,6 +141,18 @@ def test_reports_of_the_run():
     assert Path("inputs.rsp").read_text() == f'"{Path.cwd()}/main.obj"\n"/defaultlib:{Path.cwd()}/x.lib"\n'
 
 
+def test_the_printed_order_names_static_functions():
+    functions = [comdat(name, "ret").replace(f".globl {name}\n", "") for name in "abc"]
+    link(
+        assemble("main", START + "".join(functions)),
+        *BARE,
+        "/opt:noref",
+        f"/order:@{write('wanted', 'c')}",
+        "/print-symbol-order:order.txt",
+    )
+    assert Path("order.txt").read_text() == "c\n"
+
+
 def test_the_summary_names_the_types_that_cost_most():
     source = "struct S { int a_long_name, another_long_name; } %s;"
     inputs = [compile_source(f"{name}.c", source % name, "-g", "-gcodeview") for name in ("main", "b")]

@@ -299,13 +299,28 @@ class CoffObject:
         index: int64_t = 0
         while index < self.symbol_count:
             symbol = self.symbol(index)
-            is_named = storage_class(symbol) in (IMAGE_SYM_CLASS_EXTERNAL, IMAGE_SYM_CLASS_STATIC)
-            if is_named and self.section_number(symbol) == number and not defines_section(symbol):
+            if names_a_place(symbol) and self.section_number(symbol) == number:
                 value = symbol_value(symbol)
                 if value <= offset and (best < 0 or value > symbol_value(self.symbol(best))):
                     best = index
             index += 1 + aux_count(symbol)
         return self.symbol_name(best) if best >= 0 else None
+
+    def leading_names(self) -> dict[int, bytes]:
+        """Return what `enclosing_symbol` gives for the start of each section, all in one walk."""
+        names: dict[int, bytes] = {}
+        index: int64_t = 0
+        while index < self.symbol_count:
+            symbol = self.symbol(index)
+            if names_a_place(symbol) and symbol_value(symbol) == 0:
+                names.setdefault(self.section_number(symbol), self.symbol_name(index))
+            index += 1 + aux_count(symbol)
+        return names
+
+
+@cython.cfunc
+def names_a_place(symbol: Span) -> cython.bint:
+    return storage_class(symbol) in (IMAGE_SYM_CLASS_EXTERNAL, IMAGE_SYM_CLASS_STATIC) and not defines_section(symbol)
 
 
 @cython.cfunc

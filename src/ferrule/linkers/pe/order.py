@@ -54,12 +54,14 @@ def names_in_order(link: Link, sections: list[int]) -> bytes:
     """Return an order file that names these sections."""
     symbols = link.symbols
     names = {symbols.section[s]: symbols.name[s] for s in symbols.of_kind(DEFINED) if symbols.flags[s] & IS_COMDAT}
-    for section in (section for section in sections if section not in names):
-        file = link.objects[link.sections.file[section]]
+    for number in sorted({link.sections.file[section] for section in sections if section not in names}):
+        file = link.objects[number]
         with file.source:
-            names[section] = file.coff.enclosing_symbol(section - file.first_section + 1, 0) or b""
+            for own, name in file.coff.leading_names().items():
+                if own > 0:
+                    names.setdefault(file.first_section + own - 1, name)
     prefix = link.architecture.symbol_prefix
-    spelled = (names[section] for section in sections if names[section])
+    spelled = (names[section] for section in sections if names.get(section))
     return b"".join((name if b"@" in name else name.removeprefix(prefix)) + b"\n" for name in spelled)
 
 
