@@ -125,7 +125,7 @@ def write_group(
 
     long = sorted((name for name, data in streams.items() if needs_frame(data, b"")), key=lambda n: -len(streams[n]))
     tasks: list[Callable[[], None]] = [check, *(partial(compress, name) for name in long)]
-    (idle or Workers(1)).for_each(tasks, lambda task: task())
+    (idle or Workers(1)).run_all(tasks)
     live = end - first if marks is None else count_marked(marks, first, end)
     place = pack.add(tools.bundler.assemble(streams, {}, frames))
     pack.contents.groups.append(Group(pool.number, first, end, live, memory, place))

@@ -20,8 +20,7 @@ class FullPaths:
         if path.startswith((b"/", b"\\\\")) or path[1:3] in (b":\\", b":/"):
             return path
         if self.base is None:
-            start = b"" if path.startswith(b"\\") else self.folder.rstrip(b"/") + b"/"
-            return os.path.normpath(start + path.replace(b"\\", b"/"))
+            return os.path.normpath(os.path.join(self.folder, path.replace(b"\\", b"/")))
         import ntpath
         import posixpath
 
